@@ -1,0 +1,136 @@
+//! Thread pools, and the one way in which work is shared out.
+//!
+//! Tasks have fixed sizes and write to places of their own, so results do not depend on how many
+//! threads take them.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::{Error, Result};
+
+/// Below this many multiply-adds, handing work to another thread costs more than it saves.
+pub const WORTH_SHARING: usize = 400_000;
+/// What touching one value in memory costs, in multiply-adds.
+pub const TOUCH: usize = 16;
+/// How long an idle worker stays awake. Waking one takes longer than many phases of a generation.
+const LINGER: Duration = Duration::from_millis(2);
+
+thread_local! {
+    static IN_TASK: Cell<bool> = const { Cell::new(false) };
+    static LINGERING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A rayon pool of our own: the global one would hang in a forked child.
+pub struct Pool(rayon::ThreadPool);
+
+impl Pool {
+    /// Starts `threads` workers.
+    pub fn new(threads: usize) -> Result<Self> {
+        let built = rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).build();
+        built
+            .map(Self)
+            .map_err(|why| Error::Invalid(format!("cannot start {threads} threads: {why}")))
+    }
+
+    /// Runs `work` on a worker, where [`spread`] uses the whole pool, and `beside` on this thread.
+    pub fn run_beside<T>(&self, work: impl FnOnce() + Send, beside: impl FnOnce() -> T) -> T {
+        self.0.in_place_scope(|scope| {
+            scope.spawn(|_| {
+                let leader = rayon::current_thread_index();
+                rayon::spawn_broadcast(move |worker| {
+                    if Some(worker.index()) != leader {
+                        linger();
+                    }
+                });
+                work();
+            });
+            beside()
+        })
+    }
+}
+
+/// Takes whatever work appears, until none has for a while.
+fn linger() {
+    if LINGERING.replace(true) {
+        return;
+    }
+    let mut busy = Instant::now();
+    while busy.elapsed() < LINGER {
+        match rayon::yield_now() {
+            Some(rayon::Yield::Executed) => busy = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
+    }
+    LINGERING.set(false);
+}
+
+/// Runs every task, on all of the current pool's threads if `work` multiply-adds repay that.
+///
+/// Outside a pool, or inside another task, the tasks run in order on the calling thread.
+pub fn spread<I: Iterator + Send>(work: usize, tasks: I, run: impl Fn(I::Item) + Sync) {
+    let alone = work < WORTH_SHARING || IN_TASK.get() || rayon::current_thread_index().is_none();
+    if alone || rayon::current_num_threads() == 1 || tasks.size_hint().1 == Some(1) {
+        return tasks.for_each(run);
+    }
+    let (queue, running) = (Mutex::new(tasks), AtomicUsize::new(0));
+    let next = || queue.lock().ok()?.next();
+    fork(rayon::current_num_threads(), &|| {
+        {
+            let _turn = Turn::begin(&running);
+            std::iter::from_fn(next).for_each(&run);
+        }
+        // Waiting here, and not in rayon's join, keeps this thread from being put to sleep.
+        let since = Instant::now();
+        while running.load(Ordering::Acquire) > 0 && since.elapsed() < LINGER {
+            std::hint::spin_loop();
+        }
+    });
+}
+
+fn fork(threads: usize, work: &(impl Fn() + Sync)) {
+    if threads == 1 {
+        return work();
+    }
+    rayon::join(|| fork(threads / 2, work), || fork(threads - threads / 2, work));
+}
+
+/// Marks a thread as taking tasks until it is dropped.
+struct Turn<'a>(&'a AtomicUsize);
+
+impl<'a> Turn<'a> {
+    fn begin(running: &'a AtomicUsize) -> Self {
+        IN_TASK.set(true);
+        running.fetch_add(1, Ordering::AcqRel);
+        Self(running)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        IN_TASK.set(false);
+        self.0.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+/// A flag by which another thread ends long work early.
+#[derive(Default)]
+pub struct Stop(AtomicBool);
+
+impl Stop {
+    /// Asks the work to end.
+    pub fn raise(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the flag is up.
+    pub fn raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Fails with [`Error::Stopped`] if the flag is up.
+    pub fn check(&self) -> Result<()> {
+        if self.raised() { Err(Error::Stopped) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,110 @@
+//! MMX (Barrios, Carrascal, Manrique and Ríos 2003) and BLX-alpha (Eshelman and Schaffer 1993).
+//!
+//! Both make an interval from the parents' least and greatest value of a gene, and place twins in
+//! it at the same random distance either side of its centre.
+
+use fearless_simd::prelude::*;
+use serde::Deserialize;
+
+use super::Segment;
+use crate::compute::simd::{load, prefetch, splat, steps, store};
+use crate::random::Key;
+use crate::vectorized;
+
+/// The most parents of one mating.
+pub const MAX_PARENTS: usize = 256;
+
+/// How the interval is made.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Crossover {
+    /// Morphological crossover with the constants a, b, c and d of phi: parents that are close
+    /// widen the interval, and parents that are far apart narrow it.
+    Mmx([f32; 4]),
+    /// The parents' range, widened at each end by alpha times itself. Plain BLX has alpha 0.
+    Blx(f32),
+}
+
+/// What [`Crossover::mate`] writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Offspring {
+    /// The two children.
+    Twins,
+    /// Their centre, and the first child's offset from it.
+    CentreAndOffset,
+}
+
+/// The least and greatest of the parents' values in each lane.
+#[inline(always)]
+pub fn extremes<S: Simd>(simd: S, parents: &[&[f32]], at: usize) -> (S::f32s, S::f32s) {
+    let (mut low, mut high) = (splat(simd, f32::MAX), splat(simd, f32::MIN));
+    for parent in parents {
+        prefetch(parent.as_ptr().wrapping_add(at + 256));
+        let value = load(simd, parent, at);
+        (low, high) = (low.min(value), high.max(value));
+    }
+    (low, high)
+}
+
+impl Crossover {
+    /// How far each end of the parents' range moves outwards, given half of that range.
+    #[inline(always)]
+    fn margin<S: Simd>(self, simd: S, half_range: S::f32s, span: f32) -> S::f32s {
+        match self {
+            Self::Blx(alpha) => half_range * (2.0 * alpha),
+            Self::Mmx([a, b, c, d]) => {
+                let g = (half_range * (2.0 / span).min(f32::MAX)).min(1.0);
+                let explore = g.mul_add((b - a) / c, splat(simd, a));
+                g.simd_lt(c).select(explore, (g - c) * (d / (1.0 - c))) * -span
+            }
+        }
+    }
+
+    /// Mates whole genomes over one block, and writes that block's genes.
+    pub fn mate<'a>(
+        self,
+        parents: impl Iterator<Item = &'a [f32]>,
+        block: &Segment,
+        key: Key,
+        offspring: Offspring,
+        out: [&mut [f32]; 2],
+    ) {
+        let (mut slices, mut count) = ([&[][..]; MAX_PARENTS], 0);
+        for (slice, parent) in slices.iter_mut().zip(parents) {
+            (*slice, count) = (&parent[block.genes.clone()], count + 1);
+        }
+        vectorized!(simd => self.kernel(simd, &slices[..count], block, key, offspring, out));
+    }
+
+    #[inline(always)]
+    fn kernel<S: Simd>(
+        self,
+        simd: S,
+        parents: &[&[f32]],
+        block: &Segment,
+        key: Key,
+        offspring: Offspring,
+        out: [&mut [f32]; 2],
+    ) {
+        let [first, second] = out;
+        let Segment { span, low: least, high: most, .. } = *block;
+        for at in steps(simd, first.len()) {
+            // Ends are halved before they are combined, so that no finite parents overflow.
+            let (low, high) = extremes(simd, parents, at);
+            let margin = self.margin(simd, high * 0.5 - low * 0.5, span);
+            let middle = (low * 0.5 + high * 0.5).max(low).min(high);
+            let left = (low - margin).min(middle).max(least).min(most);
+            let right = (high + margin).max(middle).max(least).min(most);
+            let centre = left * 0.5 + right * 0.5;
+            let offset = key.uniform(simd, block.genes.start + at) * (right * 0.5 - left * 0.5);
+            let (a, b) = match offspring {
+                Offspring::Twins => {
+                    ((centre + offset).max(left).min(right), (centre - offset).max(left).min(right))
+                }
+                Offspring::CentreAndOffset => (centre, offset),
+            };
+            store(simd, a, first, at);
+            store(simd, b, second, at);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Running a trained network on the caller's rows.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::Layer;
+use super::pass::{Pass, TASK_ROWS};
+use super::rows::Matrix;
+use crate::compute::threads::{Stop, TOUCH, spread};
+use crate::compute::tiles::{flat, flat_mut};
+use crate::{Result, require, vectorized};
+
+/// Scaled values beyond this size are refused: their squares would overflow.
+const LARGEST: f32 = 1e15;
+
+/// A number type that rows can come in.
+pub trait Number: Copy + Into<f64> + Sync {}
+
+impl<T: Copy + Into<f64> + Sync> Number for T {}
+
+/// Per column, (x - offset) x factor. The work is done in f64, so a large offset loses nothing.
+#[derive(Clone)]
+pub struct Scaling {
+    /// What is subtracted.
+    pub offsets: Vec<f64>,
+    /// What the rest is multiplied by.
+    pub factors: Vec<f64>,
+}
+
+impl Scaling {
+    #[inline(always)]
+    fn apply<T: Number>(&self, first: usize, values: &[T], out: &mut [f32]) {
+        let (offsets, factors) =
+            (&self.offsets[first..][..out.len()], &self.factors[first..][..out.len()]);
+        for (((out, &value), offset), factor) in
+            out.iter_mut().zip(values).zip(offsets).zip(factors)
+        {
+            *out = ((value.into() - offset) * factor) as f32;
+        }
+    }
+
+    fn check_width(&self, columns: usize) -> Result<()> {
+        let wanted = self.offsets.len();
+        require!(
+            columns == wanted && self.factors.len() == wanted,
+            "expected {wanted} columns, got {columns}"
+        );
+        Ok(())
+    }
+
+    /// Writes the chosen rows, scaled, to `out`.
+    pub fn gather<T: Number>(
+        &self,
+        matrix: Matrix<T>,
+        rows: &[u32],
+        out: &mut [f32],
+    ) -> Result<()> {
+        self.check_width(matrix.columns)?;
+        require!(
+            rows.iter().all(|&row| (row as usize) < matrix.rows()),
+            "a row index is out of range"
+        );
+        vectorized!(_ => for (&row, out) in rows.iter().zip(out.chunks_exact_mut(matrix.columns)) {
+            self.apply(0, matrix.row(row as usize), out);
+        });
+        check_usable(usable(out))
+    }
+}
+
+fn usable(values: &[f32]) -> bool {
+    vectorized!(_ => values.iter().fold(true, |all, value| all & (value.abs() <= LARGEST)))
+}
+
+fn check_usable(usable: bool) -> Result<()> {
+    require!(
+        usable,
+        "the rows hold NaN, infinity or a value that is beyond {LARGEST:e} once scaled"
+    );
+    Ok(())
+}
+
+/// What [`infer`] writes for each row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Report {
+    /// The last layer's outputs.
+    Outputs,
+    /// The squared difference between each output and the scaled input in its place.
+    SquaredErrors,
+}
+
+/// What a row costs in these layers, in multiply-adds.
+pub fn work_per_row(layers: &[Layer]) -> usize {
+    layers.iter().map(|layer| layer.genes().len() + (layer.inputs + layer.outputs) * TOUCH).sum()
+}
+
+/// Scales each row, takes it through `layers`, and writes a row of `out`.
+pub fn infer<T: Number>(
+    layers: &[Layer],
+    genome: &[f32],
+    scaling: &Scaling,
+    matrix: Matrix<T>,
+    report: Report,
+    stop: &Stop,
+    out: &mut [f32],
+) -> Result<()> {
+    scaling.check_width(matrix.columns)?;
+    let outputs = layers[layers.len() - 1].outputs;
+    require!(
+        report == Report::Outputs || outputs == matrix.columns,
+        "the network is not an autoencoder"
+    );
+    let sound = AtomicBool::new(true);
+    let tasks = out.chunks_mut(TASK_ROWS * outputs).enumerate();
+    spread(matrix.rows() * work_per_row(layers), tasks, |(task, out)| {
+        if stop.raised() {
+            return;
+        }
+        Pass::with(|pass| {
+            let (pick, input) = (|position| task * TASK_ROWS + position, pass.input_mut());
+            matrix.load(
+                out.len() / outputs,
+                pick,
+                input,
+                #[inline(always)]
+                |first, piece, row| scaling.apply(first, piece, row),
+            );
+            if !(0..input.count()).all(|index| usable(flat(input.tile(index)))) {
+                sound.store(false, Ordering::Relaxed);
+            }
+            for (index, layer) in layers.iter().enumerate() {
+                pass.advance(layer, index, genome);
+            }
+            let mut result = std::mem::take(pass.input_mut());
+            if report == Report::SquaredErrors {
+                for (index, tile) in result.tiles_mut().enumerate() {
+                    let outs = flat(pass.input(layers.len()).tile(index));
+                    flat_mut(tile)
+                        .iter_mut()
+                        .zip(outs)
+                        .for_each(|(value, out)| *value = (*value - out).powi(2));
+                }
+                result.write_rows(out);
+            } else {
+                pass.input(layers.len()).write_rows(out);
+            }
+            *pass.input_mut() = result;
+        });
+    });
+    stop.check()?;
+    check_usable(sound.into_inner())
+}

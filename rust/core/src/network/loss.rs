@@ -1,0 +1,114 @@
+//! Losses.
+
+use fearless_simd::prelude::*;
+use serde::Deserialize;
+
+use super::Layer;
+use super::activation::Activation;
+use crate::compute::simd::{load, softplus, splat, steps, store};
+use crate::compute::tiles::{LANES, Lanes, Tiles, lanes_in};
+use crate::{Result, require, vectorized};
+
+/// How an output is compared with its target.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Loss {
+    /// The squared error.
+    Mse,
+    /// The absolute error.
+    L1,
+    /// Binary after a logistic layer, categorical after softmax.
+    CrossEntropy,
+}
+
+impl Loss {
+    /// Fails unless this loss can follow the layer.
+    pub fn check(self, top: &Layer) -> Result<()> {
+        require!(
+            self != Self::CrossEntropy
+                || matches!(top.activation, Activation::Logistic | Activation::Softmax),
+            "cross-entropy needs a logistic or softmax output"
+        );
+        Ok(())
+    }
+
+    fn categorical(self, activation: Activation) -> bool {
+        self == Self::CrossEntropy && activation == Activation::Softmax
+    }
+
+    /// How many values a row counts as in a mean. A distribution over classes is one value.
+    pub fn values_per_row(self, top: &Layer) -> usize {
+        if self.categorical(top.activation) { 1 } else { top.outputs }
+    }
+
+    /// The loss of one neuron by itself. Cross-entropy reads the net input, the others the output.
+    #[inline(always)]
+    pub fn of_neuron<S: Simd>(
+        self,
+        simd: S,
+        net: S::f32s,
+        out: S::f32s,
+        target: S::f32s,
+    ) -> S::f32s {
+        match self {
+            Self::Mse => (out - target) * (out - target),
+            Self::L1 => (out - target).abs(),
+            Self::CrossEntropy => softplus(simd, net) - target * net,
+        }
+    }
+
+    /// The derivative by the net input, in the form of [`Activation::slope`], for backpropagation.
+    #[inline(always)]
+    pub fn slope<S: Simd>(
+        self,
+        simd: S,
+        activation: Activation,
+        net: S::f32s,
+        target: S::f32s,
+    ) -> S::f32s {
+        let (error, zero) = (activation.apply(simd, net) - target, splat(simd, 0.0));
+        match self {
+            Self::Mse => error * 2.0 * activation.slope(simd, net),
+            Self::L1 => error
+                .simd_eq(zero)
+                .select(zero, activation.slope(simd, net) * splat(simd, 1.0).copysign(error)),
+            Self::CrossEntropy if self.categorical(activation) => -target,
+            Self::CrossEntropy => error,
+        }
+    }
+
+    /// The sum over every value of a layer.
+    pub fn total(self, activation: Activation, nets: &Tiles, outs: &Tiles, targets: &Tiles) -> f64 {
+        let tile_total = |index| {
+            let tiles = [nets.tile(index), outs.tile(index), targets.tile(index)];
+            let lanes = lanes_in(nets.columns(), index);
+            let sums = vectorized!(simd => self.lane_sums(simd, activation, tiles, lanes));
+            sums[..lanes].iter().map(|&sum| f64::from(sum)).sum::<f64>()
+        };
+        (0..nets.count()).map(tile_total).sum()
+    }
+
+    #[inline(always)]
+    fn lane_sums<S: Simd>(
+        self,
+        simd: S,
+        activation: Activation,
+        tiles: [&[Lanes]; 3],
+        lanes: usize,
+    ) -> [f32; LANES] {
+        let ([nets, outs, targets], mut sums) = (tiles, [0.0; LANES]);
+        for at in steps(simd, lanes) {
+            let mut sum = splat(simd, 0.0);
+            for ((net, out), target) in nets.iter().zip(outs).zip(targets) {
+                let (net, target) = (load(simd, &net.0, at), load(simd, &target.0, at));
+                sum += if self.categorical(activation) {
+                    target * softplus(simd, -net)
+                } else {
+                    self.of_neuron(simd, net, load(simd, &out.0, at), target)
+                };
+            }
+            store(simd, sum, &mut sums, at);
+        }
+        sums
+    }
+}

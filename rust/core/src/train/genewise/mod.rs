@@ -1,0 +1,271 @@
+//! Gene-wise selection: each gene of a child is the fittest of MMX's two twins and their centre.
+//!
+//! This is the project's extension of the thesis. docs/genewise.md explains it.
+
+pub mod contests;
+mod targets;
+
+use contests::GeneContest;
+use targets::Targets;
+
+use super::settings::Settings;
+use super::{Generation, Method, Outcome};
+use crate::compute::buffer::Buffer;
+use crate::compute::lines::Lines;
+use crate::compute::sweep::{Order, sweep};
+use crate::compute::threads::{Stop, TOUCH, spread};
+use crate::compute::tiles::{LANES, Lanes, flat, flat_mut, lanes_in, narrow, widen, with_scratch};
+use crate::ga::Domain;
+use crate::ga::crossover::{Crossover, MAX_PARENTS, Offspring};
+use crate::ga::population::{Diversity, Population};
+use crate::network::Network;
+use crate::network::activation::Activation;
+use crate::network::loss::Loss;
+use crate::network::pass::Pass;
+use crate::random::{Key, Purpose};
+use crate::{Result, require, vectorized};
+
+/// Tuning.
+pub fn knob(name: &str, default: f32) -> f32 {
+    static KNOBS: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
+        std::env::var("KNOBS")
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(k, v)| (k.into(), v.parse().unwrap()))
+            .collect()
+    });
+    KNOBS.iter().rev().find(|(k, _)| k == name).map_or(default, |pair| pair.1)
+}
+
+/// From this many rows on, inputs are centred on their batch means, so that weights do not all
+/// act as a second bias. Centring a smaller batch would throw much of it away.
+const CENTRED_FROM: usize = 8;
+
+/// A layer's inputs over the batch, as the directions of its gene sweep.
+#[derive(Default)]
+struct Directions {
+    lines: Lines,
+    order: Order,
+    mean_norm: f32,
+}
+
+pub(super) struct Genewise {
+    seed: u64,
+    loss: Loss,
+    phi: [f32; 4],
+    domain: Domain,
+    /// The most recent children. Its two spare places take the centre and the offsets.
+    population: Population,
+    /// The batch loss of the centre that each member was bred from.
+    losses: Vec<f64>,
+    pass: Pass,
+    targets: Targets,
+    directions: Vec<Directions>,
+}
+
+impl Genewise {
+    pub fn new(
+        network: &Network,
+        settings: &Settings,
+        parents: usize,
+        phi: [f32; 4],
+        span: Option<f32>,
+        founder: &[f32],
+    ) -> Result<Self> {
+        require!(
+            (1..=MAX_PARENTS).contains(&parents),
+            "parents must be from 1 to {MAX_PARENTS}, not {parents}"
+        );
+        Ok(Self {
+            seed: settings.seed,
+            loss: settings.loss,
+            phi,
+            domain: settings.domain(network, span, knob("span", 100.0), None)?,
+            population: Population::new(parents, 2, founder.len(), |_, genome| {
+                genome.copy_from_slice(founder)
+            }),
+            losses: vec![f64::NAN; parents],
+            pass: Pass::default(),
+            targets: Targets::default(),
+            directions: network.layers.iter().map(|_| Directions::default()).collect(),
+        })
+    }
+
+    /// Writes MMX's centre and offsets to the population's two spare places.
+    fn mate(&mut self, key: Key, cooling: f32) {
+        let [a, b, c, d] = self.phi;
+        let (members, [centre, offsets]) = self.population.split() else {
+            unreachable!("two spare places")
+        };
+        let (domain, mmx) =
+            (&self.domain, Crossover::Mmx([a * cooling, b * knob("b", 0.75), c, d]));
+        let tasks = domain.blocks().iter().zip(domain.split(centre).zip(domain.split(offsets)));
+        spread(domain.genes() * TOUCH, tasks, |(block, (centre, offsets))| {
+            mmx.mate(
+                members.iter().map(|member| &member[..]),
+                block,
+                key,
+                Offspring::CentreAndOffset,
+                [centre, offsets],
+            );
+        });
+    }
+
+    fn lay_out_directions(&mut self, network: &Network, key: Key) {
+        for (index, (layer, directions)) in
+            network.layers.iter().zip(&mut self.directions).enumerate()
+        {
+            let input = self.pass.input(index).view();
+            directions.lines.fill(layer.inputs, input.rows, |block, first| {
+                block.take_columns(input, first);
+                block.compress();
+                block.measure(input.rows >= CENTRED_FROM);
+            });
+            directions.order.shuffle(layer.inputs, &mut key.at(index as u64).rng());
+            directions.mean_norm = directions.lines.mean_norm();
+        }
+    }
+
+    /// Sweeps every neuron's genes towards its targets, turning the centre into the child.
+    fn select_genes(&mut self, network: &Network, cooling: f32, stop: &Stop) {
+        let (_, [child, offsets]) = self.population.split() else {
+            unreachable!("two spare places")
+        };
+        let (rows, tasks) = (self.pass.input(0).rows(), network.panels().zip(network.split(child)));
+        let cool = cooling.powf(knob("reach_cool", 0.65));
+        let (shrink, step_cost, weight_cost) = (
+            knob("shrink", 0.0013) * cool,
+            knob("step_cost", 0.15) * cooling.powf(-knob("cost_cool", 0.0)),
+            knob("weight_cost", 0.001) * cool,
+        );
+        let (out_reach, reach, in_reach) =
+            (knob("out_reach", 2.2), knob("reach", 2.2), knob("in_reach", 1.5));
+        let push = knob("push", 0.017);
+        let width_power = knob("width_power", 0.0);
+        spread(2 * rows * network.genes(), tasks, |((index, panel), genes)| {
+            if stop.raised() {
+                return;
+            }
+            let (layer, directions, moves) =
+                (&network.layers[index], &self.directions[index], &self.targets.moves[index]);
+            let hidden = index + 1 < network.layers.len();
+            let (gain, shrink) = if hidden {
+                (moves.gain * reach * cool * if index == 0 { in_reach } else { 1.0 }, shrink)
+            } else {
+                (moves.gain * out_reach * cool, 0.0)
+            };
+            with_scratch(rows + 2 * (layer.inputs + 1), |scratch| {
+                let (residual, scratch) = scratch.split_at_mut(rows);
+                let (gene_tile, offset_tile) = scratch.split_at_mut(layer.inputs + 1);
+                widen(genes, gene_tile);
+                widen(&offsets[layer.panel(panel)], offset_tile);
+                moves.tiles.view().transpose_into(panel, residual);
+                let relu = layer.activation == Activation::Relu;
+                let nets = flat(if relu {
+                    self.pass.layer(index).outs.tile(panel)
+                } else {
+                    self.pass.layer(index).nets.tile(panel)
+                });
+                let push = if relu && hidden { push * cool * moves.size * reach } else { 0.0 };
+                vectorized!(_ => flat_mut(residual).iter_mut().zip(nets).for_each(|(value, net)| *value = shrink * net - gain * *value + if *net > 0.0 { push } else { 0.0 }));
+                let mut contest = GeneContest {
+                    genes: gene_tile,
+                    offsets: offset_tile,
+                    step_cost: step_cost
+                        * directions.mean_norm
+                        * (layer.inputs as f32 / 256.0).powf(width_power),
+                    weight_cost: weight_cost * directions.mean_norm,
+                    inputs: &directions.lines,
+                    bias_shift: Lanes::default(),
+                };
+                sweep(
+                    &directions.lines,
+                    &directions.order,
+                    residual,
+                    lanes_in(layer.outputs, panel),
+                    &mut contest,
+                );
+                let shift = contest.bias_shift;
+                gene_tile[layer.inputs]
+                    .0
+                    .iter_mut()
+                    .zip(shift.0)
+                    .for_each(|(bias, shift)| *bias -= shift);
+                narrow(gene_tile, genes);
+            });
+        });
+    }
+}
+
+impl Method for Genewise {
+    fn step(&mut self, generation: Generation) -> Result<Outcome> {
+        let Generation { network, number, progress, batch, stop, .. } = generation;
+        let (rows, top) = (batch.rows.len(), network.top());
+        let (order, cooling) = (
+            Key::new(self.seed, Purpose::Order).at(number),
+            (1.0 - progress).max(knob("floor", 0.01)),
+        );
+        self.mate(
+            Key::new(self.seed, Purpose::Crossover).at(number),
+            cooling.powf(knob("a_cool", 0.75)),
+        );
+        let centre = &self.population.children()[0];
+        self.pass.load(&batch);
+        for index in 0..network.layers.len() {
+            stop.check()?;
+            self.pass.advance_in(network, index, centre, &batch);
+        }
+        let squared = self.pass.total_loss(network, Loss::Mse);
+        let total =
+            if self.loss == Loss::Mse { squared } else { self.pass.total_loss(network, self.loss) };
+        let error = (squared / (rows * top.outputs) as f64).sqrt() as f32;
+        self.targets.aim_outputs(network, &self.pass, self.loss, error, progress);
+        self.targets.aim_hidden(network, &self.pass, centre, order.at(0), stop)?;
+        self.lay_out_directions(network, order.at(1));
+        self.select_genes(network, cooling, stop);
+        stop.check()?;
+        let loss = total / (rows * self.loss.values_per_row(top)) as f64;
+        self.population.remove(0);
+        self.losses[0] = loss;
+        self.losses.rotate_left(1);
+        // A sweep costs two products: of every layer for genes, and of all but the first for targets.
+        Ok(Outcome {
+            loss,
+            evaluations: 1,
+            flops: (3.0 + 2.0 * network.share_above_first()) * network.flops(rows),
+        })
+    }
+
+    fn write_model(&self, _: &Network, genome: &mut [f32]) {
+        let members = self.population.members();
+        spread(
+            genome.len() * TOUCH,
+            self.domain.blocks().iter().zip(self.domain.split(genome)),
+            |(block, centre)| {
+                with_scratch(centre.len().div_ceil(LANES), |unused| {
+                    let out = [centre, flat_mut(unused)];
+                    Crossover::Blx(0.0).mate(
+                        members.iter().map(|member| &member[..]),
+                        block,
+                        Key::default(),
+                        Offspring::CentreAndOffset,
+                        out,
+                    );
+                });
+            },
+        );
+    }
+
+    fn state(&mut self) -> (&mut [Buffer], &mut [f64]) {
+        (self.population.split().0, &mut self.losses)
+    }
+
+    fn census(&self) -> Option<(f64, Diversity)> {
+        let scored = self.losses.iter().filter(|loss| !loss.is_nan());
+        Some((
+            scored.clone().sum::<f64>() / scored.count() as f64,
+            self.population.diversity(&self.domain),
+        ))
+    }
+}

@@ -1,0 +1,63 @@
+//! Arrays, settings and errors on their way between Python and the core.
+
+use evoae_core::Error;
+use evoae_core::network::rows::{Examples, Matrix};
+use numpy::{Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyTimeoutError, PyValueError};
+use pyo3::prelude::*;
+
+/// The Python exception for an error of the core. One raised by the caller's loss comes back as it was.
+pub fn exception(error: Error) -> PyErr {
+    match error {
+        Error::Invalid(message) => PyValueError::new_err(message),
+        Error::Stopped => PyTimeoutError::new_err("the work ran out of time"),
+        Error::Callback(error) => {
+            error.downcast::<PyErr>().map_or_else(|other| invalid(other), |raised| *raised)
+        }
+    }
+}
+
+/// A `ValueError`.
+pub fn invalid(message: impl ToString) -> PyErr {
+    PyValueError::new_err(message.to_string())
+}
+
+/// Reads settings or state from JSON.
+pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_str(json).map_err(invalid)
+}
+
+/// Borrows a C-ordered array. `as_slice` alone would take Fortran order and scramble the rows.
+pub fn matrix<'a, T: Element>(array: &'a PyReadonlyArray2<T>) -> PyResult<Matrix<'a, T>> {
+    if !array.is_c_contiguous() || array.shape()[1] == 0 || array.shape()[0] > u32::MAX as usize {
+        return Err(invalid(
+            "the array must be C-contiguous, with at least one column and under 2^32 rows",
+        ));
+    }
+    Ok(Matrix { values: array.as_slice()?, columns: array.shape()[1] })
+}
+
+/// Inputs and, for a supervised network, targets.
+pub type Split<'py> = (PyReadonlyArray2<'py, f32>, Option<PyReadonlyArray2<'py, f32>>);
+
+/// Borrows a split.
+pub fn examples<'a>((inputs, targets): &'a Split) -> PyResult<Examples<'a>> {
+    Ok(Examples { inputs: matrix(inputs)?, targets: targets.as_ref().map(matrix).transpose()? })
+}
+
+/// A new array that `fill` writes.
+pub fn filled<'py>(
+    py: Python<'py>,
+    shape: [usize; 2],
+    fill: impl FnOnce(&mut [f32]) -> PyResult<()>,
+) -> PyResult<Bound<'py, PyArray2<f32>>> {
+    let array = PyArray2::zeros(py, shape, false);
+    // SAFETY: the array was made here, and nothing else has seen it.
+    fill(unsafe { array.as_slice_mut() }?)?;
+    Ok(array)
+}
+
+/// A copy of a matrix.
+pub fn copied<'py>(py: Python<'py>, matrix: Matrix) -> PyResult<Bound<'py, PyArray2<f32>>> {
+    PyArray1::from_slice(py, matrix.values).reshape([matrix.rows(), matrix.columns])
+}

@@ -1,0 +1,42 @@
+//! `evoae_rs._core`: converts arguments, releases the GIL and maps errors. `_core.pyi` types it.
+
+#[cfg(feature = "blas")]
+mod blas;
+mod convert;
+mod ga;
+mod network;
+mod run;
+mod session;
+
+use pyo3::prelude::*;
+
+/// The instruction set that the kernels use on this machine.
+#[pyfunction]
+fn simd_level() -> String {
+    format!("{:?}", evoae_core::compute::simd::level())
+        .split('(')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase()
+}
+
+/// The cores that this process may use, within its affinity and any container's quota.
+#[pyfunction]
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+#[pymodule]
+mod _core {
+    #[cfg(feature = "blas")]
+    #[pymodule_export]
+    use super::blas::{blas_calls, install_blas};
+    #[pymodule_export]
+    use super::{
+        cores,
+        ga::{SteadyState, mate, select},
+        network::{Network, Scaling},
+        session::Session,
+        simd_level,
+    };
+}
