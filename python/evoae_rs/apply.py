@@ -1,0 +1,174 @@
+"""A saved model applied to a file, a batch at a time: codes, scores, classes and decoded rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
+
+from evoae_rs.arrays import Array, chunks
+from evoae_rs.data.dataset import Columns, Dataset
+from evoae_rs.data.table import Table
+from evoae_rs.errors import InputError
+from evoae_rs.model import Model, bit_balance, row_means
+
+#: The values in a batch. Memory follows this, and not the file's length.
+BATCH_VALUES = 2**20
+
+Source = Dataset | Table
+Compute = Callable[[Array], pl.DataFrame]
+
+
+def _batches(source: Source, least_rows: int) -> Iterator[Dataset]:
+    if isinstance(source, Dataset):
+        assert source.array is not None
+        for part in chunks(*source.array.shape, max(BATCH_VALUES, least_rows * len(source.names))):
+            labels = None if source.labels is None else source.labels[part]
+            yield replace(source, array=source.array[part], labels=labels, first_row=part.start)
+        return
+    done = 0
+    for frame in source.batches(max(least_rows, BATCH_VALUES // max(1, len(source.names())))):
+        if len(frame):
+            yield Dataset.of_table(source, frame, done)
+            done += len(frame)
+    if not done:
+        raise InputError(f"{source.origin} holds no rows")
+
+
+def _beside(batch: Dataset, columns: Columns, results: pl.DataFrame) -> pl.DataFrame:
+    """Put the columns that are not features before the results. One whose name is taken gets a suffix."""
+    used = set(columns.find_in(batch.names, batch.named))
+    others = [name for name in batch.names if name not in used]
+    if batch.frame is not None:
+        passed = [batch.frame[name] for name in others]
+    else:
+        assert batch.array is not None
+        passed = [pl.Series(name, batch.array[:, int(name[1:])]) for name in others]
+        if batch.labels is not None:
+            passed.append(
+                pl.Series("label", batch.labels.astype(batch.labels.dtype.newbyteorder("=")))
+            )
+    taken = {*results.columns, *others}
+    for place, column in enumerate(passed):
+        if column.name in results.schema:
+            name = column.name
+            while name in taken:
+                name += "_input"
+            passed[place] = column.alias(name)
+    return pl.DataFrame([*passed, *results])
+
+
+def stream(model: Model, source: Source, missing: str, compute: Compute) -> Iterator[pl.DataFrame]:
+    """Yield the passed columns and `compute` of the features, for each batch of rows."""
+    reach = model.schema.window - 1
+    earlier: tuple[Array, Array] | None = None
+    for batch in _batches(source, model.schema.window):
+        rows, incomplete = model.rows_of(batch, missing)
+        count, gaps = len(rows), np.zeros(len(rows), bool) if incomplete is None else incomplete
+        if earlier is not None:
+            rows, gaps = np.concatenate([earlier[0], rows]), np.concatenate([earlier[1], gaps])
+        frame = _beside(batch, model.schema.columns, compute(rows).tail(count))
+        if reach:
+            earlier = rows[-reach:], gaps[-reach:]
+            gaps = np.pad(sliding_window_view(gaps, reach + 1).any(axis=1), (reach, 0), "edge")
+        yield frame.filter(~gaps[-count:]) if missing == "drop" else frame
+
+
+def _frame(values: Array, names: list[str]) -> pl.DataFrame:
+    return pl.from_numpy(values, names, orient="row")
+
+
+@dataclass
+class Encoder:
+    """Computes codes, and keeps count of binary ones."""
+
+    model: Model
+    threads: int
+    packed: bool = False
+    _rows: int = 0
+    _ones: Array | int = 0
+    _distinct: list[pl.Series] = field(default_factory=list)
+
+    def __call__(self, rows: Array) -> pl.DataFrame:
+        if self.packed and not self.model.has_binary_code:
+            raise InputError("--packed needs a model trained with --code-activation step")
+        codes = self.model.encode(rows, self.threads)
+        if not self.model.has_binary_code:
+            return _frame(codes, self.model.code_names)
+        packed = np.packbits(codes > 0, axis=1)
+        self._rows, self._ones = (
+            self._rows + len(codes),
+            self._ones + codes.sum(axis=0, dtype=np.float64),
+        )
+        self._distinct.append(pl.Series(packed.view(f"S{packed.shape[1]}").ravel()).hash().unique())
+        if self.packed:
+            return _frame(packed, [f"byte_{index}" for index in range(packed.shape[1])])
+        return _frame(codes.astype(np.uint8), self.model.code_names)
+
+    def describe(self) -> str:
+        """Say how well the binary codes so far use their bits."""
+        balance = bit_balance(np.asarray(self._ones) / self._rows)
+        return f"{pl.concat(self._distinct).n_unique():,} distinct codes; bit balance {balance:.3f}"
+
+
+def scorer(model: Model, threshold: float, per_feature: bool, threads: int) -> Compute:
+    """Return what computes each row's error, its verdict and its worst feature."""
+    names = pl.Series("top_feature", model.schema.columns.features)
+
+    def compute(rows: Array) -> pl.DataFrame:
+        squares = model.feature_errors(rows, threads)
+        errors = row_means(squares)
+        frame = pl.DataFrame(
+            {
+                "error": errors,
+                "is_anomaly": errors > threshold,
+                names.name: names.gather(squares.argmax(axis=1)),
+            }
+        )
+        return (
+            frame.hstack(_frame(squares, [f"error_{name}" for name in names]))
+            if per_feature
+            else frame
+        )
+
+    return compute
+
+
+def predictor(model: Model, threads: int) -> Compute:
+    """Return what computes each row's likeliest class and its chance."""
+    classes = pl.Series("prediction", np.asarray(model.schema.classes).tolist())
+
+    def compute(rows: Array) -> pl.DataFrame:
+        chances = model.probabilities(rows, threads)
+        return pl.DataFrame(
+            {
+                classes.name: classes.gather(chances.argmax(axis=1)),
+                "probability": chances.max(axis=1),
+            }
+        )
+
+    return compute
+
+
+def decoded(model: Model, source: Source, threads: int) -> Iterator[pl.DataFrame]:
+    """Yield the rows that a file of codes, packed or not, stands for."""
+    names, features = tuple(model.code_names), list(model.schema.columns.features)
+    packed = tuple(f"byte_{index}" for index in range(-(-len(names) // 8)))
+    for batch in _batches(source, 1):
+        unpack = model.has_binary_code and packed[0] in batch.names
+        columns = Columns(packed, packed, True) if unpack else Columns(names, names, True)
+        codes = batch.values(columns, "error")[0]
+        if unpack:
+            if (codes != codes.clip(0, 255).round()).any():
+                raise InputError("packed codes must be whole numbers from 0 to 255")
+            codes = np.unpackbits(codes.astype(np.uint8), axis=1, count=len(names))
+        # Decoding widens the rows, so a batch of codes is cut again.
+        for part in chunks(len(codes), model.widths[-1]):
+            piece = replace(
+                batch,
+                frame=None if batch.frame is None else batch.frame[part],
+                array=None if batch.array is None else batch.array[part],
+                labels=None,
+            )
+            yield _beside(piece, columns, _frame(model.decode(codes[part], threads), features))

@@ -1,0 +1,1 @@
+"""From a file to scaled matrices: sources, tables, splits and scaling."""

@@ -1,0 +1,122 @@
+"""Autoencoders, for codes and for anomaly scores."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import OutlierMixin, TransformerMixin
+from sklearn.utils import check_array
+
+from evoae_rs.arrays import Array, as_rows
+from evoae_rs.cores import threads_for
+from evoae_rs.errors import InputError
+from evoae_rs.estimators.base import Estimator
+from evoae_rs.model import Model
+from evoae_rs.settings import parse
+from evoae_rs.storage.model_file import save_model
+
+
+class _Reconstructing(Estimator):
+    def reconstruction_error(self, X: Any) -> Array:
+        """Return each row's mean squared error, in scaled units."""
+        return self._apply(Model.errors, X)
+
+    def feature_errors(self, X: Any) -> Array:
+        """Return each value's squared error in scaled units, with a column per `columns_`."""
+        return self._apply(Model.feature_errors, X)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return minus the mean squared error, so that greater is better."""
+        return -float(self.reconstruction_error(X).mean())
+
+    def _with_rate(self) -> Model:
+        """Return the model under the present `false_alarm_rate`."""
+        rate = parse({"false_alarm_rate": self.false_alarm_rate})
+        return replace(self._model, settings=self._model.settings | rate)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as a safetensors file, with its present threshold."""
+        save_model(self._with_rate(), Path(path))
+
+    def export(self, path: str | os.PathLike[str], part: str = "autoencoder") -> None:
+        """Write the `autoencoder`, `encoder` or `decoder` as ONNX, with the scaling inside."""
+        from evoae_rs.export import export_onnx
+
+        export_onnx(self._model, Path(path), part)
+
+
+class Autoencoder(TransformerMixin, _Reconstructing):  # type: ignore[misc]
+    """An autoencoder, trained by evolution or by backpropagation.
+
+    Its parameters are the options of `evoae-rs train`, with underscores; docs/options.md lists
+    them. `seed` is `random_state`, `threads` is `n_jobs` and `from` is `from_run`.
+    """
+
+    def transform(self, X: Any) -> Array:
+        """Return the codes."""
+        return self._apply(Model.encode, X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the features that these codes stand for, in the data's own units."""
+        model = self._model
+        return model.decode(as_rows(check_array(X, input_name="X")), threads_for(self.n_jobs))
+
+    def transform_packed(self, X: Any) -> Array:
+        """Return binary codes as bytes, packed as `numpy.packbits` does along each row."""
+        if not self._model.has_binary_code:
+            raise InputError("only a model with code_activation='step' has binary codes")
+        return np.packbits(self._apply(Model.encode, X) > 0, axis=1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return code_0, code_1 and so on."""
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise InputError(
+                    f"input_features should have length equal to {self.n_features_in_}"
+                )
+            if list(getattr(self, "feature_names_in_", input_features)) != list(input_features):
+                raise InputError("input_features is not equal to feature_names_in_")
+        return np.array(self._model.code_names, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+class AnomalyDetector(OutlierMixin, _Reconstructing):  # type: ignore[misc]
+    """An autoencoder that calls a row an anomaly if it reconstructs it badly.
+
+    It takes the parameters of `Autoencoder`. `false_alarm_rate` is the share of normal rows that
+    are flagged; it is calibrated on the validation rows and can be changed after `fit`.
+    """
+
+    @property
+    def threshold_(self) -> float:
+        """The reconstruction error above which a row is an anomaly."""
+        return self._with_rate().threshold()
+
+    @property
+    def offset_(self) -> float:
+        """`decision_function` is `score_samples` less this."""
+        return -self.threshold_
+
+    def score_samples(self, X: Any) -> Array:
+        """Return minus each row's reconstruction error: the lower, the more abnormal."""
+        return -self.reconstruction_error(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """Return a score that is below zero for anomalies."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """Return -1 for anomalies and 1 for normal rows."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def top_feature(self, X: Any) -> Array:
+        """Return the name of each row's worst-reconstructed feature."""
+        places = self.feature_errors(X).argmax(axis=1)
+        names: Array = np.array(self.columns_, object)[places]
+        return names

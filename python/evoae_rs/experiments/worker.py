@@ -1,0 +1,64 @@
+"""What a worker does: one spell of one run, from a checkpoint to a checkpoint or to the end.
+
+Everything arrives and leaves as an argument or a result, so workers need no shared disk.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evoae_rs.data.dataset import Dataset
+from evoae_rs.model import Model
+from evoae_rs.settings import Settings
+from evoae_rs.storage.checkpoint import Checkpoint
+from evoae_rs.storage.run_folder import CHECKPOINT, FILES, RunFolder
+from evoae_rs.training import run
+from evoae_rs.training.plan import make_plan
+from evoae_rs.training.trainer import Trainer
+
+Inputs = dict[str, tuple[Dataset, Model | None]]
+#: The data of each experiment that this process is working for.
+_INSTALLED: dict[str, Inputs] = {}
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run to start or to carry on."""
+
+    experiment: str
+    source: str
+    settings: Settings
+    checkpoint: bytes | None
+
+
+def install(experiment: str, inputs: Inputs) -> None:
+    """Keep an experiment's data in this process, for all of its jobs."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _INSTALLED[experiment] = inputs
+
+
+def uninstall(experiment: str) -> None:
+    """Let an experiment's data go."""
+    _INSTALLED.pop(experiment, None)
+
+
+def work(job: Job) -> dict[str, bytes]:
+    """Train until the run ends or a checkpoint is due, and return the run folder's files."""
+    dataset, start = _INSTALLED[job.experiment][job.source]
+    with TemporaryDirectory(prefix="evoae-") as temporary:
+        folder, checkpoint = RunFolder(Path(temporary)), None
+        if job.checkpoint is not None:
+            (folder.path / CHECKPOINT).write_bytes(job.checkpoint)
+            checkpoint = Checkpoint.load(folder.path / CHECKPOINT)
+        trainer = Trainer(make_plan(job.settings, dataset, start), start, checkpoint)
+        folder.write_config(trainer.plan.settings)
+        if reason := run.until_checkpoint(trainer, run.Observer()):
+            run.finish(trainer, folder, reason)
+        else:
+            trainer.checkpoint().save(folder.path / CHECKPOINT)
+        return {
+            name: (folder.path / name).read_bytes()
+            for name in FILES
+            if (folder.path / name).exists()
+        }

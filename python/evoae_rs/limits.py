@@ -1,0 +1,48 @@
+"""Stated limits, and the check of a job's size against free memory."""
+
+from pathlib import Path
+
+from evoae_rs.errors import InputError
+
+MAX_GENES = 500_000_000
+MAX_POPULATION = 100_000
+MAX_PARENTS = 256
+MAX_COLUMNS = 1_000_000
+MAX_LAYERS = 64
+MAX_UNPACKED_BYTES = 256 * 2**30
+MAX_RUNS = 100_000
+
+
+def available_memory() -> int:
+    """Return the bytes that this process can still take, within a container's limit if any."""
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        path = Path("/sys/fs/cgroup", name)
+        if path.is_file() and (limit := path.read_text().strip()).isdigit():
+            free = min(free, int(limit) - int(psutil.Process().memory_info().rss))
+    return free
+
+
+def check_memory(size: float, what: str, advice: str) -> None:
+    """Refuse a job before it allocates more than there is."""
+    if size > 2**26 and size > (free := available_memory()):
+        raise InputError(
+            f"{what} needs about {size / 2**30:,.1f} GiB of memory and {free / 2**30:,.1f} GiB is free; {advice}"
+        )
+
+
+def check_unpacked(size: int, what: object) -> None:
+    """Refuse a file whose contents would be too large."""
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{what} claims {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES // 2**30} GiB"
+        )
+    check_memory(size, f"reading {what}", "use fewer rows or columns")
+
+
+def check_columns(count: int) -> None:
+    """Refuse data that is too wide."""
+    if count > MAX_COLUMNS:
+        raise InputError(f"the data has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
