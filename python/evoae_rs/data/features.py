@@ -46,7 +46,7 @@ def _is_feature(column: pl.Series, decimal: str) -> bool:
         return False
     values, bad = parse_numbers(column, decimal)
     numbers = values.drop_nulls().to_numpy()
-    numbers = numbers[np.isfinite(numbers)]
+    numbers = numbers[~np.isnan(numbers)]
     if bad is not None and bad.sum() > len(numbers):
         if 2 * (with_unit := column.str.contains(_WITH_UNIT)).sum() > bad.sum():
             raise InputError(
@@ -56,6 +56,8 @@ def _is_feature(column: pl.Series, decimal: str) -> bool:
         return False
     if not len(numbers):
         return False
+    if np.isinf(numbers).any():
+        return True
     steps = np.diff(numbers)
     if _TIME.fullmatch(column.name) and (
         (steps >= 0).all() or (steps <= 0).all() or numbers.min() > 1e9

@@ -7,6 +7,7 @@
 pub mod blas;
 pub mod buffer;
 pub mod lines;
+pub mod pair;
 pub mod product;
 pub mod simd;
 pub mod sweep;

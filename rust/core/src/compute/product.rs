@@ -2,55 +2,64 @@
 
 use fearless_simd::prelude::*;
 
-use super::lines::{Block, GROUP, Lines, pairs, store_pair};
-use super::simd::prefetch;
-use super::tiles::{LANES, Lanes, flat, flat_mut};
+use super::lines::{Block, GROUP, Lines, SEGMENT, UNROLL};
+use super::pair::{Pair, load_pair, pairs, store_pair};
+use super::simd::{prefetch, splat};
+use super::tiles::{LANES, Lanes};
 use crate::vectorized;
 
 /// Sets the first `lanes` lanes of `out[i]` to the dot products of line `i` with those of `tile`.
 ///
-/// `upcoming` is memory that the caller reads next; it is fetched while the arithmetic runs.
-pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], upcoming: &[f32]) {
-    let share = upcoming.len().div_ceil(lines.count()).next_multiple_of(16);
-    // With few lines the fetches would take longer than the arithmetic that is to hide them.
-    let mut upcoming = if lines.count() < LANES { &[] } else { upcoming }.chunks(share.max(16));
-    for (block, out) in lines.blocks().iter().zip(out.chunks_mut(LANES)) {
-        if !block.sparse && crate::train::genewise::knob("blas", 0.0) > 0.0 {
-            let a = block.matrix();
-            let b = ndarray::ArrayView2::from_shape((a.ncols(), LANES), flat(&tile[..a.ncols()]))
-                .unwrap();
-            let mut c =
-                ndarray::ArrayViewMut2::from_shape((a.nrows(), LANES), flat_mut(out)).unwrap();
-            ndarray::linalg::general_mat_mul(1.0, &a, &b, 0.0, &mut c);
-            continue;
-        }
-        vectorized!(simd => block_product(simd, block, tile, lanes, out, &mut upcoming));
+/// `next` is what the caller multiplies next. Each segment is fetched while the one before it runs.
+pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], next: &[f32]) {
+    let segments = lines.blocks()[0].segments();
+    for segment in 0..segments {
+        let upcoming = if segment + 1 < segments { bytemuck::cast_slice(&tile[(segment + 1) * SEGMENT..]) } else { next };
+        // With few lines the fetches would take longer than the arithmetic that is to hide them.
+        let upcoming = &upcoming[..upcoming.len().min(if lines.count() < LANES { 0 } else { SEGMENT * LANES })];
+        let mut upcoming = upcoming.chunks((SEGMENT * LANES).div_ceil(lines.count()).next_multiple_of(16));
+        vectorized!(simd => for (block, out) in lines.blocks().iter().zip(out.chunks_mut(LANES)) {
+            let together = if block.sparse { UNROLL } else { GROUP };
+            for (index, out) in out.chunks_mut(together).enumerate() {
+                upcoming.by_ref().take(together).flat_map(|piece| piece.iter().step_by(16)).for_each(|value| prefetch(value));
+                for lane in pairs(simd, lanes) {
+                    add_segment(simd, block, index * together, segment, tile, lane, out);
+                }
+            }
+        });
     }
 }
 
 #[inline(always)]
-fn block_product<S: Simd>(
-    simd: S,
-    block: &Block,
-    tile: &[Lanes],
-    lanes: usize,
-    out: &mut [Lanes],
-    upcoming: &mut std::slice::Chunks<f32>,
-) {
-    let together = if block.sparse { 1 } else { GROUP };
-    for (index, out) in out.chunks_mut(together).enumerate() {
-        for piece in upcoming.take(together) {
-            piece.iter().step_by(16).for_each(|value| prefetch(value));
+fn add_segment<S: Simd>(simd: S, block: &Block, first: usize, segment: usize, tile: &[Lanes], lane: usize, out: &mut [Lanes]) {
+    if !block.sparse {
+        let rows = segment * SEGMENT..(segment + 1) * SEGMENT;
+        write(simd, block.dense_dots(simd, first, rows, tile, lane, so_far(simd, segment, out, lane)), out, lane);
+    } else if out.len() == UNROLL {
+        write::<S, UNROLL>(simd, block.sparse_dots(simd, first, segment, tile, lane, so_far(simd, segment, out, lane)), out, lane);
+    } else {
+        for (line, out) in (first..).zip(out.chunks_mut(1)) {
+            write::<S, 1>(simd, block.sparse_dots(simd, line, segment, tile, lane, so_far(simd, segment, out, lane)), out, lane);
         }
-        for lane in pairs(simd, lanes) {
-            if block.sparse {
-                store_pair(simd, block.sparse_dot(simd, index, tile, lane), &mut out[0], lane);
-            } else {
-                let dots = block.dense_dots(simd, index * GROUP, tile, lane);
-                for (row, &dot) in out.iter_mut().zip(&dots) {
-                    store_pair(simd, dot, row, lane);
-                }
-            }
+    }
+}
+
+#[inline(always)]
+fn so_far<S: Simd, const N: usize>(simd: S, segment: usize, out: &[Lanes], lane: usize) -> [Pair<S>; N] {
+    let mut sums = [[splat(simd, 0.0); 2]; N];
+    for i in 0..N {
+        if segment > 0 && i < out.len() {
+            sums[i] = load_pair(simd, &out[i], lane);
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn write<S: Simd, const N: usize>(simd: S, sums: [Pair<S>; N], out: &mut [Lanes], lane: usize) {
+    for i in 0..N {
+        if i < out.len() {
+            store_pair(simd, sums[i], &mut out[i], lane);
         }
     }
 }

@@ -7,7 +7,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::lines::{GROUP, Lines, Pair, add_scaled, column_sums, load_pair, pairs, store_pair};
+use super::lines::{GROUP, Lines};
+use super::pair::{Pair, add_scaled, column_sums, load_pair, pairs, store_pair};
 use super::simd::splat;
 use super::tiles::{LANES, Lanes};
 use crate::vectorized;
@@ -97,7 +98,7 @@ fn sweep_group<S: Simd>(
     let first = start % LANES / GROUP * GROUP;
     let mut steps: [Pair<S>; GROUP] = [[splat(simd, 0.0); 2]; GROUP];
     // A dense group shares two passes over the tile; overlaps keep its dot products current between.
-    let mut dots = if block.sparse { steps } else { block.dense_dots(simd, first, residual, lane) };
+    let mut dots = if block.sparse { steps } else { block.dense_dots(simd, first, 0..residual.len(), residual, lane, steps) };
     let sums_before = *sums;
     for turn in 0..GROUP {
         let member = (start + turn) % GROUP;

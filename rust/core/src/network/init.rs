@@ -64,6 +64,9 @@ impl Start {
                 _ => deviation * rng.sample::<f32, _>(StandardNormal),
             });
             let below = index.checked_sub(1).map(|below| network.layers[below].activation);
+            if self.init == Init::Auto && crate::train::genewise::knob("mirror", 1.0) > 0.0 {
+                mirror(layer, below, genome);
+            }
             let cancel = self.init == Init::Auto
                 && matches!(below, Some(Activation::Logistic | Activation::Step));
             let means = self.output_means.as_ref().filter(|_| index + 1 == network.layers.len());
@@ -78,5 +81,22 @@ impl Start {
                 genome[layer.gene(layer.inputs, output)] = bias;
             }
         }
+    }
+}
+
+/// Pairs each ReLU with its negative, in this layer and in what it reads from the one below.
+///
+/// Since relu(x) - relu(-x) = x, the network starts as a linear map (Balduzzi and others, 2017).
+fn mirror(layer: &Layer, below: Option<Activation>, genome: &mut [f32]) {
+    let half = |activation, width: usize| match activation {
+        Some(Activation::Relu | Activation::LeakyRelu) => width / 2,
+        _ => 0,
+    };
+    let (inputs, outputs) = (half(below, layer.inputs), half(Some(layer.activation), layer.outputs));
+    for (input, output) in (0..inputs).flat_map(|input| (0..layer.outputs).map(move |output| (input, output))) {
+        genome[layer.gene(inputs + input, output)] = -genome[layer.gene(input, output)];
+    }
+    for (input, output) in (0..layer.inputs).flat_map(|input| (0..outputs).map(move |output| (input, output))) {
+        genome[layer.gene(input, outputs + output)] = -genome[layer.gene(input, output)];
     }
 }

@@ -4,7 +4,8 @@ use super::optimizer::Optimizer;
 use super::settings::{Rate, Settings};
 use super::{Generation, Method, Outcome};
 use crate::compute::buffer::Buffer;
-use crate::compute::lines::{Lines, column_sums, pairs, store_pair};
+use crate::compute::lines::{Lines};
+use crate::compute::pair::{column_sums, pairs, store_pair};
 use crate::compute::product::product;
 use crate::compute::simd::{load, steps, store};
 use crate::compute::threads::{TOUCH, spread};
@@ -58,7 +59,7 @@ impl Backward {
             let input = self.pass.input(index).view();
             self.inputs[index].fill(layer.inputs, rows, |block, first| {
                 block.take_columns(input, first);
-                block.compress();
+                block.compress_for_product();
             });
         }
         self.pass.total_loss(network, loss) * f64::from(weight)

@@ -119,7 +119,7 @@ impl Genewise {
             let input = self.pass.input(index).view();
             directions.lines.fill(layer.inputs, input.rows, |block, first| {
                 block.take_columns(input, first);
-                block.compress();
+                block.compress_for_sweep();
                 block.measure(input.rows >= CENTRED_FROM);
             });
             directions.order.shuffle(layer.inputs, &mut key.at(index as u64).rng());

@@ -1,0 +1,95 @@
+"""What the benchmarks share: the reference network, equal starts, isolation and tables."""
+
+import multiprocessing
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from evoae_rs.data.sources import load
+from evoae_rs.settings import Settings, parse
+from evoae_rs.training.plan import make_plan
+from evoae_rs.training.trainer import Trainer
+
+NETWORKS = {
+    "reference": {"layers": (512, 256, 32)},
+    "logistic": {"layers": (512, 256, 32), "activation": "logistic"},
+    "step": {"layers": (256, 32), "code_activation": "step"},
+}
+
+
+def trainer_for(data, **options):
+    """Return our trainer at generation 0. Peers take their rows and starting weights from it."""
+    settings = Settings(**parse(options))
+    dataset = load(data, settings) if isinstance(data, str) else data
+    return Trainer(make_plan(settings, dataset, None))
+
+
+def start_of(trainer):
+    """Return a trainer's present weights, its activations, and its three splits."""
+    splits = trainer.plan.splits
+    rows = [split[0] for split in (splits.train, splits.validation, splits.test)]
+    return trainer.stage.session.best().parameters(), trainer.plan.shape.activations, rows
+
+
+def our_rate(data, seconds=3.0, **options):
+    """Return our generations a second, validation included, after a warm-up."""
+    trainer = trainer_for(data, generations=10**9, **options)
+    before, after = trainer.advance(min(1.5, seconds)), trainer.advance(seconds)
+    return (after["generation"] - before["generation"]) / (after["seconds"] - before["seconds"])
+
+
+def rate_of(step, seconds=3.0):
+    """Return how many times a second `step` runs, after a warm-up."""
+    for limit in (0, seconds / 5, seconds):
+        count, start = 0, time.perf_counter()
+        while not count or time.perf_counter() - start < limit:
+            step()
+            count += 1
+    return count / (time.perf_counter() - start)
+
+
+def isolated(function, *arguments, **options):
+    """Run a function in a new process, so that no library's idle threads slow another's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments, **options).result()
+
+
+def medians(contestants, repeats):
+    """Run each function in turn, `repeats` times over, and return the median of each."""
+    rounds = [{name: isolated(run) for name, run in contestants.items()} for _ in range(repeats)]
+    return {name: statistics.median(found[name] for found in rounds) for name in contestants}
+
+
+def print_table(title, header, rows):
+    """Print a Markdown table."""
+
+    def cell(value):
+        return (
+            value
+            if isinstance(value, str)
+            else f"{value:,.0f}"
+            if abs(value) >= 100
+            else f"{value:.3g}"
+        )
+
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(cell, row))} |", flush=True)
+
+
+def peak_megabytes():
+    """Return this process's peak resident memory. Linux only."""
+    from pathlib import Path
+
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+
+
+def sensors(rows, columns=20, factors=3, noise=0.05, seed=0):
+    """Return noisy sensors that a few hidden factors drive nonlinearly."""
+    rng = np.random.default_rng(seed)
+    mixing, phases = rng.normal(size=(2, factors, columns)), rng.uniform(0, 6.3, columns)
+    hidden = rng.uniform(-1.5, 1.5, (rows, factors))
+    clean = np.sin(hidden @ mixing[0] + phases) + 0.5 * np.tanh(hidden @ mixing[1])
+    return clean + noise * rng.normal(size=clean.shape)

@@ -1,0 +1,120 @@
+"""`transform` beside PyTorch and onnxruntime on a trained reference network, and `--help`."""
+
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from bench.common import NETWORKS, medians, print_table, rate_of, start_of, trainer_for
+
+
+def _timed(encode, folder, count):
+    """Return microseconds per call. Single rows differ from one call to the next."""
+    rows = np.load(folder / "rows.npy")
+    batches = [rows[place : place + 1] for place in range(200)] if count == 1 else [rows[:count]]
+    return 1e6 / len(batches) / rate_of(lambda: [encode(batch) for batch in batches], 1.5)
+
+
+def ours(folder, count, threads):
+    from evoae_rs import Autoencoder
+
+    return _timed(
+        Autoencoder.load(folder / "model.safetensors").set_params(n_jobs=threads).transform,
+        folder,
+        count,
+    )
+
+
+def pytorch(folder, count, threads):
+    import torch
+
+    from bench.torch_peer import build
+    from evoae_rs.storage.model_file import load_model
+
+    model = load_model(folder)
+    torch.set_grad_enabled(False)
+    traced = torch.jit.freeze(
+        torch.jit.trace(
+            build(model.parameters[:3], model.activations[:3]).eval(),
+            torch.zeros(1, model.widths[0]),
+        )
+    )
+
+    def encode(rows):
+        batch = torch.from_numpy(rows)
+        return (
+            traced(batch)
+            if len(rows) == 1
+            else torch.cat([traced(part) for part in batch.split(2048)])
+        ).numpy()
+
+    times = []
+    for used in {threads, 1} if count == 1 else {threads}:
+        torch.set_num_threads(used)
+        times.append(_timed(encode, folder, count))
+    return min(times)
+
+
+def onnx(folder, count, threads):
+    import onnxruntime
+
+    times = []
+    for used in {threads, 1} if count == 1 else {threads}:
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = used
+        run = partial(onnxruntime.InferenceSession(folder / "encoder.onnx", settings).run, None)
+
+        def encode(rows, run=run):
+            return (
+                run({"rows": rows})
+                if len(rows) == 1
+                else [
+                    run({"rows": rows[start : start + 2048]}) for start in range(0, len(rows), 2048)
+                ]
+            )
+
+        times.append(_timed(encode, folder, count))
+    return min(times)
+
+
+def main(options):
+    from evoae_rs import Autoencoder
+
+    with TemporaryDirectory() as temporary:
+        folder, rows = Path(temporary), []
+        train, _, test = start_of(trainer_for(options.data))[2]
+        np.save(folder / "rows.npy", np.resize(test, (100_000, test.shape[1])))
+        model = Autoencoder(seconds=10, **NETWORKS["reference"]).fit(train)
+        model.save(folder / "model.safetensors")
+        model.export(folder / "encoder.onnx", "encoder")
+        for count in (1, 100_000):
+            contestants = {"evoae-rs": ours, "PyTorch": pytorch, "onnxruntime": onnx}
+            times = medians(
+                {
+                    name: partial(run, folder, count, options.threads)
+                    for name, run in contestants.items()
+                },
+                options.repeats,
+            )
+            rows.append(
+                [
+                    f"{count:,}",
+                    *times.values(),
+                    min(times["PyTorch"], times["onnxruntime"]) / times["evoae-rs"],
+                ]
+            )
+    print_table("transform, microseconds a call", ["rows", *contestants, "ratio"], rows)
+    command = [Path(sys.executable).with_name("evoae-rs"), "--help"]
+    print_table(
+        "Start-up",
+        ["command", "seconds"],
+        [
+            [
+                "evoae-rs --help",
+                1 / rate_of(partial(subprocess.run, command, capture_output=True, check=True), 1.5),
+            ]
+        ],
+    )

@@ -1,0 +1,138 @@
+"""Test error against wall time of whole-genome evolution: EvoTorch, evosax and our ssga."""
+
+import time
+from functools import partial
+
+import numpy as np
+
+from bench.common import NETWORKS, print_table, start_of, trainer_for
+from bench.ga_peers import genome_loss
+from bench.quality import HEADER, compare, our_race, tuned
+
+POPULATION, BATCH = 32, 64
+
+
+def _start(data, seed):
+    parameters, _, splits = start_of(trainer_for(data, seed=seed, **NETWORKS["reference"]))
+    genome = np.concatenate(
+        [part for weight, bias in parameters for part in (weight.T.ravel(), bias)]
+    )
+    return genome, splits, np.random.default_rng(seed)
+
+
+def _curve(step, error, splits, seconds):
+    """Return (seconds, validation, test) at ten moments. The first step, which may compile, is free."""
+    step()
+    curve, spent = [], 0.0
+    for tenth in range(1, 11):
+        start = time.perf_counter() - spent
+        while (spent := time.perf_counter() - start) < seconds * tenth / 10:
+            step()
+        curve.append((spent, float(error(splits[1])), float(error(splits[2]))))
+    return curve
+
+
+def evotorch_race(algorithm, data, seconds, threads, deviation, rate, seed=0):
+    import logging
+
+    import torch
+    from evotorch import Problem, algorithms
+
+    logging.getLogger("evotorch").setLevel(logging.ERROR)
+    torch.set_num_threads(threads)
+    genome, splits, rng = _start(data, seed)
+    splits = [torch.from_numpy(rows) for rows in splits]
+    loss = partial(
+        genome_loss,
+        functions={"relu": torch.relu_, "linear": lambda x: x, "logistic": torch.sigmoid_},
+    )
+
+    def losses(genomes):
+        batch = splits[0][rng.integers(len(splits[0]), size=BATCH)]
+        return torch.stack([loss(genome, batch) for genome in genomes.as_subclass(torch.Tensor)])
+
+    problem = Problem(
+        "min",
+        losses,
+        solution_length=len(genome),
+        initial_bounds=(-1, 1),
+        vectorized=True,
+        seed=seed,
+    )
+    extra = {"stdev_learning_rate": 0.1, "optimizer": "adam"} if algorithm == "PGPE" else {}
+    searcher = getattr(algorithms, algorithm)(
+        problem,
+        popsize=POPULATION,
+        center_init=torch.tensor(genome),
+        stdev_init=deviation,
+        center_learning_rate=rate,
+        **extra,
+    )
+    return _curve(
+        searcher.step,
+        lambda rows: loss(searcher.status["center"].as_subclass(torch.Tensor), rows),
+        splits,
+        seconds,
+    )
+
+
+def evosax_race(data, seconds, threads, deviation, rate, seed=0):
+    import jax
+    import optax
+    from evosax.algorithms import Open_ES
+
+    genome, splits, rng = _start(data, seed)
+    loss = jax.jit(
+        partial(
+            genome_loss,
+            functions={"relu": jax.nn.relu, "linear": lambda x: x, "logistic": jax.nn.sigmoid},
+        )
+    )
+    strategy = Open_ES(
+        POPULATION,
+        genome,
+        optimizer=optax.adam(rate),
+        std_schedule=optax.constant_schedule(deviation),
+    )
+    settings = strategy.default_params
+    held = [strategy.init(jax.random.key(seed), genome, settings)]
+
+    @jax.jit
+    def generation(state, batch, key):
+        genomes, state = strategy.ask(key, state, settings)
+        return strategy.tell(
+            key, genomes, jax.lax.map(lambda genome: loss(genome, batch), genomes), state, settings
+        )[0]
+
+    def step():
+        batch = splits[0][rng.integers(len(splits[0]), size=BATCH)]
+        held[0] = jax.block_until_ready(
+            generation(held[0], batch, jax.random.key(int(rng.integers(2**31))))
+        )
+
+    return _curve(step, lambda rows: loss(held[0].mean, rows), splits, seconds)
+
+
+def main(options):
+    shared = {"data": options.data, "threads": options.threads}
+    stepped = [
+        {"deviation": 0.01, "rate": 0.001},
+        {"deviation": 0.01, "rate": 0.003},
+        {"deviation": 0.003, "rate": 0.0003},
+    ]
+    peers = {
+        "EvoTorch PGPE": (partial(evotorch_race, "PGPE", **shared), stepped),
+        "EvoTorch SNES": (
+            partial(evotorch_race, "SNES", **shared),
+            [{"deviation": size, "rate": 1.0} for size in (0.001, 0.003, 0.01)],
+        ),
+        "evosax OpenES": (partial(evosax_race, **shared), stepped),
+    }
+    races = {
+        name: (race, tuned(race, candidates, options.seconds / 6))
+        for name, (race, candidates) in peers.items()
+    }
+    races["ssga"] = partial(our_race, method="ssga", **shared, **NETWORKS["reference"]), {}
+    print_table(
+        f"Test MSE over {options.seconds:g} s, reference network", HEADER, compare(races, options)
+    )

@@ -1,0 +1,53 @@
+"""Default settings beside PCA of the same width, on tables of many kinds."""
+
+from statistics import median
+
+import numpy as np
+from sklearn import datasets
+
+from bench.common import print_table, sensors
+from evoae_rs import Autoencoder
+
+
+def nearly_linear(rows, columns, factors, seed):
+    rng = np.random.default_rng(seed)
+    signal = rng.normal(size=(rows, factors)) @ rng.normal(size=(factors, columns))
+    return signal + 0.1 * np.tanh(signal) + 0.3 * rng.normal(size=signal.shape)
+
+
+TABLES = {
+    "digits": lambda _: datasets.load_digits().data / 16,
+    "nearly linear, 5,000 x 30": lambda seed: nearly_linear(5000, 30, 4, seed),
+    "nearly linear, 2,000 x 100": lambda seed: nearly_linear(2000, 100, 6, seed),
+    "nearly linear, 300 x 20": lambda seed: nearly_linear(300, 20, 4, seed),
+    "nearly linear, 400 x 60": lambda seed: nearly_linear(400, 60, 5, seed),
+    "sensors, 5,000 x 20": lambda seed: sensors(5000, seed=seed),
+    "sensors, 300 x 20": lambda seed: sensors(300, seed=seed),
+    "iris, 150 x 4": lambda _: datasets.load_iris().data,
+    "wine, 178 x 13": lambda _: datasets.load_wine().data,
+    "diabetes, 442 x 10": lambda _: datasets.load_diabetes().data,
+    "breast cancer, 569 x 30": lambda _: datasets.load_breast_cancer().data,
+}
+
+
+def main(options):
+    rows = []
+    for name, make in TABLES.items():
+        fits = [
+            Autoencoder(random_state=seed, n_jobs=options.threads).fit(make(seed))
+            for seed in range(options.repeats)
+        ]
+        summaries = [fit.summary_.row(0, named=True) for fit in fits]
+        ratios = [summary["test_mse"] / summary["pca_mse"] for summary in summaries]
+        rows.append(
+            [
+                name,
+                str(fits[0].settings_["layers"][-1]),
+                median(ratios),
+                max(ratios),
+                median(summary["seconds"] for summary in summaries),
+            ]
+        )
+    print_table(
+        "Test MSE as a share of PCA's", ["table", "code", "median", "worst", "seconds"], rows
+    )

@@ -1,0 +1,62 @@
+//! A generation allocates nothing once a run is under way.
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use evoae_core::compute::threads::Stop;
+use evoae_core::network::Network;
+use evoae_core::network::activation::Activation::{Linear, Logistic};
+use evoae_core::network::rows::{Examples, Matrix};
+use evoae_core::train::session::{Session, Splits};
+use serde_json::json;
+
+struct Counting;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: as above.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn generations_allocate_nothing() {
+    let phi = [-0.001, -0.133, 0.54, 0.226];
+    let operators = json!({
+        "population": 10, "parents": 7, "pairs": 2, "crossover": {"mmx": phi}, "replacement": "elitist",
+        "selection": {"rule": "sus", "tournament_size": 2, "tournament_probability": 1},
+        "mutation": {"rate": 0.01, "scale": 0.1, "distribution": "gaussian"},
+    });
+    let gradient = json!({"optimizer": {"adam": 0.9}, "rate": {"initial": 0.01, "schedule": "linear"}, "dropconnect": 0.1});
+    let rows = common::values(100 * 40, 1.0, 0);
+    let train = Examples { inputs: Matrix { values: &rows, columns: 40 }, targets: None };
+    for method in [json!({"ssga": {"operators": operators}}), json!({"genewise": {"parents": 7, "phi": phi}}), json!({"gradient": gradient})] {
+        let settings = json!({
+            "seed": 0, "loss": "mse", "start": {"init": "auto", "range": [-1, 1]}, "batch_size": 32, "batch_generations": 3,
+            "disturbance": {"noise": 0.1, "noise_kind": "gaussian", "dropout": [0.1]},
+            "limits": {"generations": 1000, "convergence": false}, "method": method,
+        });
+        let network = Network::new(&[40, 9, 40], &[Linear, Logistic]).unwrap();
+        let mut session = Session::new(network, serde_json::from_value(settings).unwrap(), train, None, None).unwrap();
+        let splits = Splits { train, validation: train };
+        session.advance(splits, f64::MAX, 100, &Stop::default()).unwrap();
+        session.progress.history.reserve(100);
+        let before = ALLOCATIONS.load(Ordering::Relaxed);
+        session.advance(splits, f64::MAX, 100, &Stop::default()).unwrap();
+        assert_eq!((ALLOCATIONS.load(Ordering::Relaxed) - before, session.progress.now.generation), (0, 200));
+    }
+}

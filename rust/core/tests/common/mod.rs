@@ -1,0 +1,74 @@
+//! Plain twins in f64, and builders of test input.
+#![allow(dead_code)]
+
+use evoae_core::compute::tiles::Tiles;
+use evoae_core::network::Network;
+use evoae_core::network::activation::Activation::{self, *};
+use evoae_core::network::loss::Loss;
+use evoae_core::network::rows::Matrix;
+use evoae_core::random::{Key, Purpose};
+use proptest::test_runner::{Config, RngSeed};
+use rand::RngExt;
+
+pub const ACTIVATIONS: [Activation; 7] = [Linear, Relu, LeakyRelu, Logistic, Tanh, Step, Softmax];
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}
+
+/// Values in (-1, 1), of which about `density` are not zero.
+pub fn values(count: usize, density: f64, seed: u64) -> Vec<f32> {
+    let mut rng = Key::new(seed, Purpose::Start).rng();
+    (0..count).map(|_| if rng.random_bool(density) { rng.random_range(-1.0..1.0) } else { 0.0 }).collect()
+}
+
+pub fn tiles(values: &[f32], columns: usize) -> Tiles {
+    let (matrix, mut tiles) = (Matrix { values, columns }, Tiles::default());
+    matrix.load(matrix.rows(), |row| row, &mut tiles, |_, piece, row| row.copy_from_slice(piece));
+    tiles
+}
+
+/// An activation of one value; `relaxed` makes a step a ramp. Softmax takes log-odds.
+pub fn activate(activation: Activation, net: f64, relaxed: bool) -> f64 {
+    match activation {
+        Linear => net,
+        Relu => net.max(0.0),
+        LeakyRelu => net.max(0.01 * net),
+        Logistic | Softmax => 1.0 / (1.0 + (-net).exp()),
+        Tanh => net.tanh(),
+        Step if relaxed => (0.5 * net + 0.5).clamp(0.0, 1.0),
+        Step => f64::from(net > 0.0),
+    }
+}
+
+/// One row through a network. `adjust` may change each output, given its layer, place and net input.
+pub fn forward(network: &Network, genome: &[f64], row: &[f32], mut adjust: impl FnMut(usize, usize, f64, f64) -> f64) -> Vec<f64> {
+    let mut signal: Vec<f64> = row.iter().map(|&value| value.into()).collect();
+    for (index, layer) in network.layers.iter().enumerate() {
+        signal.push(1.0);
+        let net = |output| signal.iter().enumerate().map(|(input, x)| x * genome[layer.gene(input, output)]).sum::<f64>();
+        let nets: Vec<f64> = (0..layer.outputs).map(net).collect();
+        let total: f64 = nets.iter().map(|net| net.exp()).sum();
+        let out = |net: f64| if layer.activation == Softmax { net.exp() / total } else { activate(layer.activation, net, false) };
+        signal = nets.iter().enumerate().map(|(place, &net)| adjust(index, place, net, out(net))).collect();
+    }
+    signal
+}
+
+pub fn loss_of(loss: Loss, activation: Activation, out: f64, target: f64) -> f64 {
+    match loss {
+        Loss::Mse => (out - target).powi(2),
+        Loss::L1 => (out - target).abs(),
+        Loss::CrossEntropy if activation == Softmax => -target * out.ln(),
+        Loss::CrossEntropy => -target * out.ln() - (1.0 - target) * (1.0 - out).ln(),
+    }
+}
+
+pub fn widened(values: &[f32]) -> Vec<f64> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+#[track_caller]
+pub fn assert_close(found: f64, wanted: f64, tolerance: f64) {
+    assert!((found - wanted).abs() <= tolerance * (1.0 + wanted.abs()), "{found} is not {wanted}");
+}

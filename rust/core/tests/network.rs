@@ -1,0 +1,112 @@
+//! The forward and backward passes against plain twins.
+
+mod common;
+
+use common::*;
+use evoae_core::compute::simd::{exp, load, softplus};
+use evoae_core::network::Network;
+use evoae_core::network::activation::Activation;
+use evoae_core::network::loss::Loss;
+use evoae_core::network::pass::Pass;
+use evoae_core::network::rows::{Batch, Disturbance, Examples, Matrix};
+use evoae_core::random::Key;
+use evoae_core::train::gradient::Backward;
+use evoae_core::vectorized;
+use proptest::prelude::*;
+
+fn with_batch<T>(inputs: Matrix, targets: Matrix, disturbance: &Disturbance, work: impl FnOnce(&Batch) -> T) -> T {
+    let rows: Vec<u32> = (0..inputs.rows() as u32).collect();
+    work(&Batch { examples: Examples { inputs, targets: Some(targets) }, rows: &rows, disturbance, key: Key::default() })
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn forward_pass_and_losses_match_their_twins(
+        widths in [1usize..300, 1..70, 1..70], rows in 1usize..70, kinds in [0usize..7, 0..7], density in 0.0..1.0, seed: u64,
+    ) {
+        let network = Network::new(&widths, &kinds.map(|kind| ACTIVATIONS[kind])).unwrap();
+        let genome: Vec<f32> = values(network.genes(), 1.0, seed).iter().map(|gene| 0.3 * gene).collect();
+        let (inputs, targets) = (values(rows * widths[0], density, seed ^ 1), values(rows * widths[2], 1.0, seed ^ 2));
+        let (inputs, targets) = (Matrix { values: &inputs, columns: widths[0] }, Matrix { values: &targets, columns: widths[2] });
+        let (mut pass, top) = (Pass::default(), network.top().activation);
+        with_batch(inputs, targets, &Disturbance::default(), |batch| pass.forward(&network, &genome, batch));
+        let mut totals = [Loss::Mse, Loss::L1, Loss::CrossEntropy].map(|loss| (loss, 0.0));
+        for row in 0..rows {
+            let wanted = forward(&network, &widened(&genome), inputs.row(row), |_, _, _, out| out);
+            for ((&found, wanted), &target) in pass.layer(1).outs.row(row).flatten().zip(wanted).zip(targets.row(row)) {
+                assert_close(found.into(), wanted, 2e-5);
+                totals.iter_mut().for_each(|(loss, total)| *total += loss_of(*loss, top, wanted, target.into()));
+            }
+        }
+        for (loss, total) in totals.into_iter().filter(|(loss, _)| loss.check(network.top()).is_ok()) {
+            assert_close(pass.total_loss(&network, loss), total, 1e-4);
+        }
+    }
+
+    #[test]
+    fn every_gene_has_one_place(widths in [1usize..70, 1..70, 1..70]) {
+        let network = Network::new(&widths, &[Activation::Linear; 2]).unwrap();
+        let mut places = Vec::new();
+        for layer in &network.layers {
+            places.extend((0..layer.outputs).flat_map(|output| (0..=layer.inputs).map(move |input| layer.gene(input, output))));
+        }
+        places.sort_unstable();
+        prop_assert_eq!(places, (0..network.genes()).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn vector_functions_are_accurate(x in -50f32..50.0) {
+        let found = vectorized!(simd => [exp(simd, load(simd, &[x], 0))[0], softplus(simd, load(simd, &[x], 0))[0]]);
+        assert_close(f64::from(found[0]) / f64::from(x).exp(), 1.0, 2e-6);
+        assert_close(f64::from(found[1]) / f64::from(x).exp().ln_1p(), 1.0, 2e-6);
+    }
+}
+
+fn check_gradient(hidden: Activation, top: Activation, loss: Loss, dropout: f32) {
+    let (network, rows) = (Network::new(&[5, 35, 3], &[hidden, top]).unwrap(), 6);
+    let genome: Vec<f32> = values(network.genes(), 1.0, 1).iter().map(|gene| 0.4 * gene).collect();
+    let (inputs, targets): (_, Vec<f32>) = (values(rows * 5, 0.8, 2), values(rows * 3, 1.0, 3).iter().map(|value| value.abs()).collect());
+    let (inputs, targets) = (Matrix { values: &inputs, columns: 5 }, Matrix { values: &targets, columns: 3 });
+    let (mut backward, mut pass) = (Backward::default(), Pass::default());
+    with_batch(inputs, targets, &Disturbance { dropout: vec![dropout], ..Disturbance::default() }, |batch| {
+        backward.run(&network, &genome, batch, loss, 1.0);
+        pass.forward(&network, &genome, batch);
+    });
+    let mut gradient = Vec::new();
+    for (layer, panel) in network.panels() {
+        backward.with_gradient(&network, layer, panel, |part| gradient.extend_from_slice(part));
+    }
+    let at = |tiles: &evoae_core::compute::tiles::Tiles, row, place| f64::from(*tiles.row(row).flatten().nth(place).unwrap());
+    // A step unit keeps the bit that it had, and moves about it as its ramp does.
+    let total = |genome: &[f64]| -> f64 {
+        let row_loss = |row| {
+            let outs = forward(&network, genome, inputs.row(row), |layer, place, net, out| {
+                let (signals, step) = (pass.layer(layer), Activation::Step);
+                let before = at(&signals.nets, row, place);
+                let through = activate(step, before, false) + activate(step, net, true) - activate(step, before, true);
+                (if network.layers[layer].activation == step { through } else { out }) * signals.kept().map_or(1.0, |kept| at(kept, row, place))
+            });
+            outs.iter().zip(targets.row(row)).map(|(&out, &target)| loss_of(loss, top, out, target.into())).sum::<f64>()
+        };
+        (0..rows).map(row_loss).sum()
+    };
+    for gene in 0..genome.len() {
+        let [mut up, mut down] = [widened(&genome), widened(&genome)];
+        up[gene] += 1e-6;
+        down[gene] -= 1e-6;
+        assert_close(gradient[gene].into(), (total(&up) - total(&down)) / 2e-6, 1e-4);
+    }
+}
+
+#[test]
+fn gradients_match_finite_differences_for_every_activation_and_loss() {
+    for (hidden, top) in ACTIVATIONS.into_iter().flat_map(|hidden| ACTIVATIONS.map(|top| (hidden, top))) {
+        check_gradient(hidden, top, Loss::Mse, 0.0);
+        check_gradient(hidden, top, Loss::L1, 0.3);
+        if matches!(top, Activation::Logistic | Activation::Softmax) {
+            check_gradient(hidden, top, Loss::CrossEntropy, 0.0);
+        }
+    }
+}
