@@ -44,19 +44,28 @@ fn generations_allocate_nothing() {
     let gradient = json!({"optimizer": {"adam": 0.9}, "rate": {"initial": 0.01, "schedule": "linear"}, "dropconnect": 0.1});
     let rows = common::values(100 * 40, 1.0, 0);
     let train = Examples { inputs: Matrix { values: &rows, columns: 40 }, targets: None };
-    for method in [json!({"ssga": {"operators": operators}}), json!({"genewise": {"parents": 7, "phi": phi}}), json!({"gradient": gradient})] {
+    for method in [
+        json!({"ssga": {"operators": operators}}),
+        json!({"genewise": {"parents": 7, "phi": phi}}),
+        json!({"gradient": gradient}),
+    ] {
         let settings = json!({
             "seed": 0, "loss": "mse", "start": {"init": "auto", "range": [-1, 1]}, "batch_size": 32, "batch_generations": 3,
             "disturbance": {"noise": 0.1, "noise_kind": "gaussian", "dropout": [0.1]},
             "limits": {"generations": 1000, "convergence": false}, "method": method,
         });
         let network = Network::new(&[40, 9, 40], &[Linear, Logistic]).unwrap();
-        let mut session = Session::new(network, serde_json::from_value(settings).unwrap(), train, None, None).unwrap();
+        let mut session =
+            Session::new(network, serde_json::from_value(settings).unwrap(), train, None, None)
+                .unwrap();
         let splits = Splits { train, validation: train };
         session.advance(splits, f64::MAX, 100, &Stop::default()).unwrap();
         session.progress.history.reserve(100);
         let before = ALLOCATIONS.load(Ordering::Relaxed);
         session.advance(splits, f64::MAX, 100, &Stop::default()).unwrap();
-        assert_eq!((ALLOCATIONS.load(Ordering::Relaxed) - before, session.progress.now.generation), (0, 200));
+        assert_eq!(
+            (ALLOCATIONS.load(Ordering::Relaxed) - before, session.progress.now.generation),
+            (0, 200)
+        );
     }
 }

@@ -48,12 +48,28 @@ proptest! {
 }
 
 #[test]
+fn a_large_genome_breeds_as_a_small_one_does_at_any_alignment() {
+    let (genes, key) = (1 << 19, Key::new(0, Purpose::Crossover));
+    let (parents, block) = (values(3 * genes, 1.0, 0), Segment::new(5..106, 1.0, None));
+    let breed = |length: usize, shift: usize| {
+        let (mut first, mut second) = (vec![0.0; 101 + shift], vec![0.0; 101]);
+        let parents = parents.chunks(genes).map(|parent| &parent[..length]);
+        let out = [&mut first[shift..], &mut second[..]];
+        Crossover::Mmx(PHI).mate(parents, &block, key, Offspring::Twins, out);
+        (first.split_off(shift), second)
+    };
+    (0..4).for_each(|shift| assert_eq!(breed(genes, shift), breed(106, 0)));
+}
+
+#[test]
 fn each_replacement_rule_picks_its_own_leaver() {
     let (losses, mut rng) = ([2.0, 5.0, 1.0, 3.0, 9.0], Key::default().rng());
     let rules = [Replacement::Elitist, Replacement::Worst, Replacement::Oldest];
     assert_eq!(rules.map(|rule| rule.leaver(&losses, 2, 2, &mut rng)), [4, 1, 0]);
     let mut counts = [0.0; 5];
-    (0..20_000).for_each(|_| counts[Replacement::InverseTournament.leaver(&losses, 2, 2, &mut rng)] += 1.0 / 20_000.0);
+    (0..20_000).for_each(|_| {
+        counts[Replacement::InverseTournament.leaver(&losses, 2, 2, &mut rng)] += 1.0 / 20_000.0
+    });
     for (found, ninths) in counts.into_iter().zip([3.0, 5.0, 1.0, 0.0, 0.0]) {
         assert_close(found, ninths / 9.0, 0.01);
     }
@@ -61,15 +77,26 @@ fn each_replacement_rule_picks_its_own_leaver() {
 
 #[test]
 fn mutation_has_its_rate_and_size_and_keeps_to_bounds() {
-    for (distribution, variance) in [(Distribution::Gaussian, 1.0), (Distribution::Uniform, 1.0 / 3.0)] {
+    for (distribution, variance) in
+        [(Distribution::Gaussian, 1.0), (Distribution::Uniform, 1.0 / 3.0)]
+    {
         for rate in [0.1, 1.0] {
-            let (mutation, mut genes) = (Mutation { rate, scale: 0.25, distribution }, vec![0.0; 100_000]);
+            let (mutation, mut genes) =
+                (Mutation { rate, scale: 0.25, distribution }, vec![0.0; 100_000]);
             mutation.apply(&Segment::new(0..genes.len(), 4.0, None), Key::default(), &mut genes);
             let changed = genes.iter().filter(|&&gene| gene != 0.0).count() as f64;
             assert_close(changed / 1e5, rate, 0.003);
-            assert_close(widened(&genes).iter().map(|gene| gene * gene).sum::<f64>() / changed, variance, 0.02);
+            assert_close(
+                widened(&genes).iter().map(|gene| gene * gene).sum::<f64>() / changed,
+                variance,
+                0.02,
+            );
             genes.fill(0.0);
-            mutation.apply(&Segment::new(0..genes.len(), 4.0, Some((-0.1, 0.2))), Key::default(), &mut genes);
+            mutation.apply(
+                &Segment::new(0..genes.len(), 4.0, Some((-0.1, 0.2))),
+                Key::default(),
+                &mut genes,
+            );
             assert!(genes.iter().all(|gene| (-0.1..=0.2).contains(gene)));
         }
     }

@@ -14,9 +14,19 @@ use evoae_core::train::gradient::Backward;
 use evoae_core::vectorized;
 use proptest::prelude::*;
 
-fn with_batch<T>(inputs: Matrix, targets: Matrix, disturbance: &Disturbance, work: impl FnOnce(&Batch) -> T) -> T {
+fn with_batch<T>(
+    inputs: Matrix,
+    targets: Matrix,
+    disturbance: &Disturbance,
+    work: impl FnOnce(&Batch) -> T,
+) -> T {
     let rows: Vec<u32> = (0..inputs.rows() as u32).collect();
-    work(&Batch { examples: Examples { inputs, targets: Some(targets) }, rows: &rows, disturbance, key: Key::default() })
+    work(&Batch {
+        examples: Examples { inputs, targets: Some(targets) },
+        rows: &rows,
+        disturbance,
+        key: Key::default(),
+    })
 }
 
 proptest! {
@@ -67,28 +77,44 @@ proptest! {
 fn check_gradient(hidden: Activation, top: Activation, loss: Loss, dropout: f32) {
     let (network, rows) = (Network::new(&[5, 35, 3], &[hidden, top]).unwrap(), 6);
     let genome: Vec<f32> = values(network.genes(), 1.0, 1).iter().map(|gene| 0.4 * gene).collect();
-    let (inputs, targets): (_, Vec<f32>) = (values(rows * 5, 0.8, 2), values(rows * 3, 1.0, 3).iter().map(|value| value.abs()).collect());
-    let (inputs, targets) = (Matrix { values: &inputs, columns: 5 }, Matrix { values: &targets, columns: 3 });
+    let (inputs, targets): (_, Vec<f32>) = (
+        values(rows * 5, 0.8, 2),
+        values(rows * 3, 1.0, 3).iter().map(|value| value.abs()).collect(),
+    );
+    let (inputs, targets) =
+        (Matrix { values: &inputs, columns: 5 }, Matrix { values: &targets, columns: 3 });
     let (mut backward, mut pass) = (Backward::default(), Pass::default());
-    with_batch(inputs, targets, &Disturbance { dropout: vec![dropout], ..Disturbance::default() }, |batch| {
-        backward.run(&network, &genome, batch, loss, 1.0);
-        pass.forward(&network, &genome, batch);
-    });
+    with_batch(
+        inputs,
+        targets,
+        &Disturbance { dropout: vec![dropout], ..Disturbance::default() },
+        |batch| {
+            backward.run(&network, &genome, batch, loss, 1.0);
+            pass.forward(&network, &genome, batch);
+        },
+    );
     let mut gradient = Vec::new();
     for (layer, panel) in network.panels() {
         backward.with_gradient(&network, layer, panel, |part| gradient.extend_from_slice(part));
     }
-    let at = |tiles: &evoae_core::compute::tiles::Tiles, row, place| f64::from(*tiles.row(row).flatten().nth(place).unwrap());
+    let at = |tiles: &evoae_core::compute::tiles::Tiles, row, place| {
+        f64::from(*tiles.row(row).flatten().nth(place).unwrap())
+    };
     // A step unit keeps the bit that it had, and moves about it as its ramp does.
     let total = |genome: &[f64]| -> f64 {
         let row_loss = |row| {
             let outs = forward(&network, genome, inputs.row(row), |layer, place, net, out| {
                 let (signals, step) = (pass.layer(layer), Activation::Step);
                 let before = at(&signals.nets, row, place);
-                let through = activate(step, before, false) + activate(step, net, true) - activate(step, before, true);
-                (if network.layers[layer].activation == step { through } else { out }) * signals.kept().map_or(1.0, |kept| at(kept, row, place))
+                let through = activate(step, before, false) + activate(step, net, true)
+                    - activate(step, before, true);
+                (if network.layers[layer].activation == step { through } else { out })
+                    * signals.kept().map_or(1.0, |kept| at(kept, row, place))
             });
-            outs.iter().zip(targets.row(row)).map(|(&out, &target)| loss_of(loss, top, out, target.into())).sum::<f64>()
+            outs.iter()
+                .zip(targets.row(row))
+                .map(|(&out, &target)| loss_of(loss, top, out, target.into()))
+                .sum::<f64>()
         };
         (0..rows).map(row_loss).sum()
     };
@@ -102,7 +128,9 @@ fn check_gradient(hidden: Activation, top: Activation, loss: Loss, dropout: f32)
 
 #[test]
 fn gradients_match_finite_differences_for_every_activation_and_loss() {
-    for (hidden, top) in ACTIVATIONS.into_iter().flat_map(|hidden| ACTIVATIONS.map(|top| (hidden, top))) {
+    for (hidden, top) in
+        ACTIVATIONS.into_iter().flat_map(|hidden| ACTIVATIONS.map(|top| (hidden, top)))
+    {
         check_gradient(hidden, top, Loss::Mse, 0.0);
         check_gradient(hidden, top, Loss::L1, 0.3);
         if matches!(top, Activation::Logistic | Activation::Softmax) {

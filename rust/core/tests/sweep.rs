@@ -3,8 +3,8 @@
 mod common;
 
 use common::*;
-use evoae_core::compute::lines::{Lines};
-use evoae_core::compute::pair::{Pair};
+use evoae_core::compute::lines::Lines;
+use evoae_core::compute::pair::Pair;
 use evoae_core::compute::sweep::{Contest, Order, Trial, sweep};
 use evoae_core::compute::tiles::{LANES, Lanes};
 use evoae_core::network::activation::Activation;
@@ -23,7 +23,13 @@ struct Recorder<C> {
 impl<C: Contest> Contest for Recorder<C> {
     const BIAS: bool = C::BIAS;
 
-    fn choose<S: Simd>(&mut self, simd: S, direction: usize, lane: usize, trial: Trial<S>) -> Pair<S> {
+    fn choose<S: Simd>(
+        &mut self,
+        simd: S,
+        direction: usize,
+        lane: usize,
+        trial: Trial<S>,
+    ) -> Pair<S> {
         let pair = self.contest.choose(simd, direction, lane, trial);
         for (offset, &step) in pair.iter().flat_map(|half| half.as_slice()).enumerate() {
             self.steps[lane + offset].push((direction, step));
@@ -41,13 +47,20 @@ struct Problem {
 }
 
 fn tile(rows: usize, scale: f32, seed: u64) -> Vec<Lanes> {
-    values(rows * LANES, 1.0, seed).as_chunks::<LANES>().0.iter().map(|row| Lanes(row.map(|value| value * scale))).collect()
+    values(rows * LANES, 1.0, seed)
+        .as_chunks::<LANES>()
+        .0
+        .iter()
+        .map(|row| Lanes(row.map(|value| value * scale)))
+        .collect()
 }
 
 impl Problem {
     fn new(count: usize, length: usize, density: f64, centred: bool, seed: u64) -> Self {
-        let plain: Vec<f32> = values(count * length, density, seed).iter().map(|value| value.abs()).collect();
-        let (matrix, mut lines, mut order) = (tiles(&plain, length), Lines::default(), Order::default());
+        let plain: Vec<f32> =
+            values(count * length, density, seed).iter().map(|value| value.abs()).collect();
+        let (matrix, mut lines, mut order) =
+            (tiles(&plain, length), Lines::default(), Order::default());
         lines.fill(count, length, |block, index| {
             block.take_rows(matrix.view(), index);
             block.compress_for_sweep();
@@ -55,7 +68,8 @@ impl Problem {
         });
         order.shuffle(count, &mut Key::new(seed, Purpose::Order).rng());
         let direction = |line: &[f32]| {
-            let mean = if centred { widened(line).iter().sum::<f64>() / length as f64 } else { 0.0 };
+            let mean =
+                if centred { widened(line).iter().sum::<f64>() / length as f64 } else { 0.0 };
             widened(line).iter().map(|value| value - mean).collect()
         };
         let directions = plain.chunks(length).map(direction).chain([vec![1.0; length]]).collect();
@@ -74,11 +88,18 @@ impl Problem {
     }
 
     /// Calls `check` before each step with the direction, the step, and the squared residual after any step.
-    fn replay(&self, lane: usize, steps: &[(usize, f32)], mut check: impl FnMut(usize, f64, &dyn Fn(f64) -> f64)) {
+    fn replay(
+        &self,
+        lane: usize,
+        steps: &[(usize, f32)],
+        mut check: impl FnMut(usize, f64, &dyn Fn(f64) -> f64),
+    ) {
         let mut residual: Vec<f64> = self.residual.iter().map(|row| row.0[lane].into()).collect();
         for &(index, step) in steps {
             let direction = &self.directions[index];
-            check(index, step.into(), &|step| residual.iter().zip(direction).map(|(r, x)| (r + step * x).powi(2)).sum());
+            check(index, step.into(), &|step| {
+                residual.iter().zip(direction).map(|(r, x)| (r + step * x).powi(2)).sum()
+            });
             residual.iter_mut().zip(direction).for_each(|(r, x)| *r += f64::from(step) * x);
         }
     }
@@ -89,7 +110,10 @@ fn climb(ladder: Ladder, fitness: impl Fn(f64) -> f64) -> f64 {
     let mut best = 0.0;
     for rung in 0..ladder.rungs {
         let probe = f64::from(ladder.first) / f64::from(1 << rung);
-        best = [best, best + probe, best - probe].into_iter().min_by(|&a, &b| fitness(a).total_cmp(&fitness(b))).unwrap();
+        best = [best, best + probe, best - probe]
+            .into_iter()
+            .min_by(|&a, &b| fitness(a).total_cmp(&fitness(b)))
+            .unwrap();
     }
     fitness(best)
 }

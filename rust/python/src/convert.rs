@@ -12,7 +12,7 @@ pub fn exception(error: Error) -> PyErr {
         Error::Invalid(message) => PyValueError::new_err(message),
         Error::Stopped => PyTimeoutError::new_err("the work ran out of time"),
         Error::Callback(error) => {
-            error.downcast::<PyErr>().map_or_else(|other| invalid(other), |raised| *raised)
+            error.downcast::<PyErr>().map_or_else(invalid, |raised| *raised)
         }
     }
 }

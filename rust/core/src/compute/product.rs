@@ -14,10 +14,16 @@ use crate::vectorized;
 pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], next: &[f32]) {
     let segments = lines.blocks()[0].segments();
     for segment in 0..segments {
-        let upcoming = if segment + 1 < segments { bytemuck::cast_slice(&tile[(segment + 1) * SEGMENT..]) } else { next };
+        let upcoming = if segment + 1 < segments {
+            bytemuck::cast_slice(&tile[(segment + 1) * SEGMENT..])
+        } else {
+            next
+        };
         // With few lines the fetches would take longer than the arithmetic that is to hide them.
-        let upcoming = &upcoming[..upcoming.len().min(if lines.count() < LANES { 0 } else { SEGMENT * LANES })];
-        let mut upcoming = upcoming.chunks((SEGMENT * LANES).div_ceil(lines.count()).next_multiple_of(16));
+        let upcoming = &upcoming
+            [..upcoming.len().min(if lines.count() < LANES { 0 } else { SEGMENT * LANES })];
+        let mut upcoming =
+            upcoming.chunks((SEGMENT * LANES).div_ceil(lines.count()).next_multiple_of(16));
         vectorized!(simd => for (block, out) in lines.blocks().iter().zip(out.chunks_mut(LANES)) {
             let together = if block.sparse { UNROLL } else { GROUP };
             for (index, out) in out.chunks_mut(together).enumerate() {
@@ -31,21 +37,56 @@ pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], n
 }
 
 #[inline(always)]
-fn add_segment<S: Simd>(simd: S, block: &Block, first: usize, segment: usize, tile: &[Lanes], lane: usize, out: &mut [Lanes]) {
+fn add_segment<S: Simd>(
+    simd: S,
+    block: &Block,
+    first: usize,
+    segment: usize,
+    tile: &[Lanes],
+    lane: usize,
+    out: &mut [Lanes],
+) {
     if !block.sparse {
         let rows = segment * SEGMENT..(segment + 1) * SEGMENT;
-        write(simd, block.dense_dots(simd, first, rows, tile, lane, so_far(simd, segment, out, lane)), out, lane);
+        write(
+            simd,
+            block.dense_dots(simd, first, rows, tile, lane, so_far(simd, segment, out, lane)),
+            out,
+            lane,
+        );
     } else if out.len() == UNROLL {
-        write::<S, UNROLL>(simd, block.sparse_dots(simd, first, segment, tile, lane, so_far(simd, segment, out, lane)), out, lane);
+        write::<S, UNROLL>(
+            simd,
+            block.sparse_dots(simd, first, segment, tile, lane, so_far(simd, segment, out, lane)),
+            out,
+            lane,
+        );
     } else {
         for (line, out) in (first..).zip(out.chunks_mut(1)) {
-            write::<S, 1>(simd, block.sparse_dots(simd, line, segment, tile, lane, so_far(simd, segment, out, lane)), out, lane);
+            write::<S, 1>(
+                simd,
+                block.sparse_dots(
+                    simd,
+                    line,
+                    segment,
+                    tile,
+                    lane,
+                    so_far(simd, segment, out, lane),
+                ),
+                out,
+                lane,
+            );
         }
     }
 }
 
 #[inline(always)]
-fn so_far<S: Simd, const N: usize>(simd: S, segment: usize, out: &[Lanes], lane: usize) -> [Pair<S>; N] {
+fn so_far<S: Simd, const N: usize>(
+    simd: S,
+    segment: usize,
+    out: &[Lanes],
+    lane: usize,
+) -> [Pair<S>; N] {
     let mut sums = [[splat(simd, 0.0); 2]; N];
     for i in 0..N {
         if segment > 0 && i < out.len() {

@@ -76,6 +76,37 @@ pub fn store<S: Simd>(_: S, vector: S::f32s, values: &mut [f32], at: usize) {
     }
 }
 
+/// Like [`store`], but straight to memory where the processor can, so that the old values are
+/// never fetched.
+///
+/// # Safety
+///
+/// This thread must call [`end_streaming`] before anything else touches the values written.
+#[inline(always)]
+pub unsafe fn stream<S: Simd>(simd: S, vector: S::f32s, values: &mut [f32], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(whole) = values.get_mut(at..at + S::f32s::LEN)
+        && whole.as_ptr().addr().is_multiple_of(16)
+    {
+        let lanes = vector.to_array();
+        for (to, &from) in whole.chunks_exact_mut(4).zip(lanes.as_ref().as_chunks::<4>().0) {
+            // SAFETY: `to` is four aligned values, and SSE is part of x86-64.
+            unsafe { std::arch::x86_64::_mm_stream_ps(to.as_mut_ptr(), bytemuck::cast(from)) };
+        }
+        return;
+    }
+    store(simd, vector, values, at);
+}
+
+/// Waits for this thread's [`stream`] writes.
+pub fn end_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
 /// Asks for the cache line at an address, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T) {

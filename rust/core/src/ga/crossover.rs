@@ -7,12 +7,14 @@ use fearless_simd::prelude::*;
 use serde::Deserialize;
 
 use super::Segment;
-use crate::compute::simd::{load, prefetch, splat, steps, store};
+use crate::compute::simd::{end_streaming, load, prefetch, splat, steps, store, stream};
 use crate::random::Key;
 use crate::vectorized;
 
 /// The most parents of one mating.
 pub const MAX_PARENTS: usize = 256;
+/// From this many genes on, a population outgrows the caches and children are written past them.
+const UNCACHED: usize = 1 << 19;
 
 /// How the interval is made.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -69,11 +71,12 @@ impl Crossover {
         offspring: Offspring,
         out: [&mut [f32]; 2],
     ) {
-        let (mut slices, mut count) = ([&[][..]; MAX_PARENTS], 0);
+        let (mut slices, mut count, mut streamed) = ([&[][..]; MAX_PARENTS], 0, false);
         for (slice, parent) in slices.iter_mut().zip(parents) {
             (*slice, count) = (&parent[block.genes.clone()], count + 1);
+            streamed = parent.len() >= UNCACHED;
         }
-        vectorized!(simd => self.kernel(simd, &slices[..count], block, key, offspring, out));
+        vectorized!(simd => self.kernel(simd, &slices[..count], block, key, (offspring, streamed), out));
     }
 
     #[inline(always)]
@@ -83,7 +86,7 @@ impl Crossover {
         parents: &[&[f32]],
         block: &Segment,
         key: Key,
-        offspring: Offspring,
+        (offspring, streamed): (Offspring, bool),
         out: [&mut [f32]; 2],
     ) {
         let [first, second] = out;
@@ -103,8 +106,19 @@ impl Crossover {
                 }
                 Offspring::CentreAndOffset => (centre, offset),
             };
-            store(simd, a, first, at);
-            store(simd, b, second, at);
+            if streamed {
+                // SAFETY: each place is written once, and `end_streaming` follows the loop.
+                unsafe {
+                    stream(simd, a, first, at);
+                    stream(simd, b, second, at);
+                }
+            } else {
+                store(simd, a, first, at);
+                store(simd, b, second, at);
+            }
+        }
+        if streamed {
+            end_streaming();
         }
     }
 }

@@ -8,11 +8,14 @@ use super::activation::Activation;
 use super::{Layer, Network};
 use crate::random::Key;
 
+/// What [`Init::Auto`] multiplies the output weights by, so that little noise has to be unlearnt.
+const QUIET_OUTPUT: f32 = 0.25;
+
 /// The distribution of a layer's starting weights.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "kebab-case")]
 pub enum Init {
-    /// He before a ReLU, else Glorot; between logistic layers see [`Start::draw`].
+    /// He before a ReLU, else Glorot, with the changes that [`Start::draw`] describes.
     Auto,
     /// Normal with variance 2 / (inputs + outputs).
     Glorot,
@@ -54,17 +57,19 @@ impl Start {
     ///
     /// Under [`Init::Auto`], a hidden logistic layer starts four times as wide as Glorot's, and
     /// the biases of the layer above cancel its mean output of one half. Otherwise a deep logistic
-    /// network starts with no signal at its top.
+    /// network starts with no signal at its top. ReLUs come in opposite pairs, and the output layer
+    /// starts narrow.
     pub fn draw(&self, network: &Network, key: Key, genome: &mut [f32]) {
         let mut rng = key.rng();
         for (index, layer) in network.layers.iter().enumerate() {
-            let deviation = self.deviation(network, index);
+            let quiet = self.init == Init::Auto && index + 1 == network.layers.len();
+            let deviation = self.deviation(network, index) * if quiet { QUIET_OUTPUT } else { 1.0 };
             genome[layer.genes()].fill_with(|| match self.init {
                 Init::Uniform => self.range.0 + (self.range.1 - self.range.0) * rng.random::<f32>(),
                 _ => deviation * rng.sample::<f32, _>(StandardNormal),
             });
             let below = index.checked_sub(1).map(|below| network.layers[below].activation);
-            if self.init == Init::Auto && crate::train::genewise::knob("mirror", 1.0) > 0.0 {
+            if self.init == Init::Auto {
                 mirror(layer, below, genome);
             }
             let cancel = self.init == Init::Auto
@@ -92,11 +97,16 @@ fn mirror(layer: &Layer, below: Option<Activation>, genome: &mut [f32]) {
         Some(Activation::Relu | Activation::LeakyRelu) => width / 2,
         _ => 0,
     };
-    let (inputs, outputs) = (half(below, layer.inputs), half(Some(layer.activation), layer.outputs));
-    for (input, output) in (0..inputs).flat_map(|input| (0..layer.outputs).map(move |output| (input, output))) {
+    let (inputs, outputs) =
+        (half(below, layer.inputs), half(Some(layer.activation), layer.outputs));
+    for (input, output) in
+        (0..inputs).flat_map(|input| (0..layer.outputs).map(move |output| (input, output)))
+    {
         genome[layer.gene(inputs + input, output)] = -genome[layer.gene(input, output)];
     }
-    for (input, output) in (0..layer.inputs).flat_map(|input| (0..outputs).map(move |output| (input, output))) {
+    for (input, output) in
+        (0..layer.inputs).flat_map(|input| (0..outputs).map(move |output| (input, output)))
+    {
         genome[layer.gene(input, outputs + output)] = -genome[layer.gene(input, output)];
     }
 }

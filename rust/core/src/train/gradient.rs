@@ -4,7 +4,7 @@ use super::optimizer::Optimizer;
 use super::settings::{Rate, Settings};
 use super::{Generation, Method, Outcome};
 use crate::compute::buffer::Buffer;
-use crate::compute::lines::{Lines};
+use crate::compute::lines::Lines;
 use crate::compute::pair::{column_sums, pairs, store_pair};
 use crate::compute::product::product;
 use crate::compute::simd::{load, steps, store};

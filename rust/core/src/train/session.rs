@@ -126,7 +126,15 @@ impl Session {
         let batches = Batches::new(train.inputs.rows(), settings.batch_size, settings.seed);
         let method: Box<dyn Method> = match settings.method {
             MethodSettings::Ssga { ref operators, span, bounds } => {
-                let method = Ssga::new(&network, &settings, operators, span, bounds, warm)?;
+                let method = Ssga::new(
+                    &network,
+                    &settings,
+                    operators,
+                    span,
+                    bounds,
+                    &founder,
+                    warm.is_some(),
+                )?;
                 method.write_model(&network, &mut founder);
                 Box::new(method)
             }

@@ -94,16 +94,17 @@ impl Settings {
         self.start.draw(network, Key::new(self.seed, Purpose::Start).at(member as u64), genome);
     }
 
-    /// A segment per layer. Without a `span`, each gets `relative` times its starting deviation.
+    /// A segment per layer. Without a `span`, each gets `relative(index)` starting deviations.
     pub fn domain(
         &self,
         network: &Network,
         span: Option<f32>,
-        relative: f32,
+        relative: impl Fn(usize) -> f32,
         bounds: Option<(f32, f32)>,
     ) -> Result<Domain> {
         Domain::new(network.layers.iter().enumerate().map(|(index, layer)| {
-            let span = span.unwrap_or_else(|| relative * self.start.deviation(network, index));
+            let span =
+                span.unwrap_or_else(|| relative(index) * self.start.deviation(network, index));
             Segment::new(layer.genes(), span, bounds)
         }))
     }

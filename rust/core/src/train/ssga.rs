@@ -7,11 +7,13 @@ use crate::compute::buffer::Buffer;
 use crate::ga::population::Diversity;
 use crate::ga::steady_state::{Operators, SteadyState};
 use crate::network::Network;
+use crate::network::init::Init;
 
-/// The default span, in starting deviations of a layer's weights. It acts as the step size.
-const SPAN: f32 = 0.5;
-/// How far the members of a warm start stray from it, in starting deviations.
-const JITTER: f32 = 0.01;
+/// The default span of the first layer, the middle ones and the last, in starting deviations of
+/// their weights. It acts as the step size.
+const SPANS: [f32; 3] = [0.5, 0.2, 0.75];
+/// How far members stray from a shared founder and from a warm start, as a share of a fresh draw.
+const JITTER: (f32, f32) = (0.05, 0.01);
 
 pub struct Ssga {
     ga: SteadyState,
@@ -25,22 +27,26 @@ impl Ssga {
         operators: &Operators,
         span: Option<f32>,
         bounds: Option<(f32, f32)>,
-        warm: Option<&[f32]>,
+        founder: &[f32],
+        warm: bool,
     ) -> Result<Self> {
         let span = span.or(bounds.map(|(low, high)| high - low));
-        let domain =
-            settings.domain(network, span, super::genewise::knob("ssga_span", SPAN), bounds)?;
+        let last = network.layers.len() - 1;
+        let relative = |index: usize| SPANS[if index == last { 2 } else { index.min(1) }];
+        let domain = settings.domain(network, span, relative, bounds)?;
+        // Crossing unrelated networks averages their signals away, so `auto` starts from one.
+        let jitter = if warm { JITTER.1 } else { JITTER.0 };
+        let related = warm || settings.start.init == Init::Auto;
         let ga = SteadyState::new(operators.clone(), domain, settings.seed, |member, genome| {
-            settings.draw(network, member, genome);
-            let j = super::genewise::knob("jitter", 0.0);
-            if j > 0.0 {
-                let mut f = genome.to_vec();
-                settings.draw(network, 0, &mut f);
-                genome.iter_mut().zip(f).for_each(|(g, f)| *g = f + j * (*g - f));
+            if member == 0 {
+                return genome.copy_from_slice(founder);
             }
-            if let Some(warm) = warm {
-                let jitter = if member == 0 { 0.0 } else { JITTER };
-                genome.iter_mut().zip(warm).for_each(|(gene, warm)| *gene = warm + jitter * *gene);
+            settings.draw(network, member, genome);
+            if related {
+                genome
+                    .iter_mut()
+                    .zip(founder)
+                    .for_each(|(gene, own)| *gene = own + jitter * (*gene - own));
             }
         })?;
         Ok(Self { ga, losses: vec![0.0; operators.population] })

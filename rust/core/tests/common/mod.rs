@@ -19,7 +19,9 @@ pub fn seeded(cases: u32) -> Config {
 /// Values in (-1, 1), of which about `density` are not zero.
 pub fn values(count: usize, density: f64, seed: u64) -> Vec<f32> {
     let mut rng = Key::new(seed, Purpose::Start).rng();
-    (0..count).map(|_| if rng.random_bool(density) { rng.random_range(-1.0..1.0) } else { 0.0 }).collect()
+    (0..count)
+        .map(|_| if rng.random_bool(density) { rng.random_range(-1.0..1.0) } else { 0.0 })
+        .collect()
 }
 
 pub fn tiles(values: &[f32], columns: usize) -> Tiles {
@@ -42,15 +44,36 @@ pub fn activate(activation: Activation, net: f64, relaxed: bool) -> f64 {
 }
 
 /// One row through a network. `adjust` may change each output, given its layer, place and net input.
-pub fn forward(network: &Network, genome: &[f64], row: &[f32], mut adjust: impl FnMut(usize, usize, f64, f64) -> f64) -> Vec<f64> {
+pub fn forward(
+    network: &Network,
+    genome: &[f64],
+    row: &[f32],
+    mut adjust: impl FnMut(usize, usize, f64, f64) -> f64,
+) -> Vec<f64> {
     let mut signal: Vec<f64> = row.iter().map(|&value| value.into()).collect();
     for (index, layer) in network.layers.iter().enumerate() {
         signal.push(1.0);
-        let net = |output| signal.iter().enumerate().map(|(input, x)| x * genome[layer.gene(input, output)]).sum::<f64>();
+        let net = |output| {
+            signal
+                .iter()
+                .enumerate()
+                .map(|(input, x)| x * genome[layer.gene(input, output)])
+                .sum::<f64>()
+        };
         let nets: Vec<f64> = (0..layer.outputs).map(net).collect();
         let total: f64 = nets.iter().map(|net| net.exp()).sum();
-        let out = |net: f64| if layer.activation == Softmax { net.exp() / total } else { activate(layer.activation, net, false) };
-        signal = nets.iter().enumerate().map(|(place, &net)| adjust(index, place, net, out(net))).collect();
+        let out = |net: f64| {
+            if layer.activation == Softmax {
+                net.exp() / total
+            } else {
+                activate(layer.activation, net, false)
+            }
+        };
+        signal = nets
+            .iter()
+            .enumerate()
+            .map(|(place, &net)| adjust(index, place, net, out(net)))
+            .collect();
     }
     signal
 }

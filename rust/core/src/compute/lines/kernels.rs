@@ -18,15 +18,32 @@ fn in_registers<S: Simd>(simd: S) -> usize {
 impl Block {
     /// The first `entries` values and positions of a list, whose positions all lie in `tile`.
     #[inline(always)]
-    fn list(&self, line: usize, segment: usize, entries: usize, tile: &[Lanes]) -> (&[f32], &[u32]) {
-        assert!(self.sparse && self.length <= tile.len() && line < self.count && segment < self.segments());
+    fn list(
+        &self,
+        line: usize,
+        segment: usize,
+        entries: usize,
+        tile: &[Lanes],
+    ) -> (&[f32], &[u32]) {
+        assert!(
+            self.sparse
+                && self.length <= tile.len()
+                && line < self.count
+                && segment < self.segments()
+        );
         let start = line * self.stride + segment * SEGMENT;
         (&self.values[start..][..entries], &self.positions[start..][..entries])
     }
 
     #[inline(always)]
-    fn unrolled(&self, line: usize, segment: usize, tile: &[Lanes]) -> impl Iterator<Item = (&[f32; UNROLL], &[u32; UNROLL])> + use<'_> {
-        let (values, positions) = self.list(line, segment, self.entries[segment][line].next_multiple_of(UNROLL), tile);
+    fn unrolled(
+        &self,
+        line: usize,
+        segment: usize,
+        tile: &[Lanes],
+    ) -> impl Iterator<Item = (&[f32; UNROLL], &[u32; UNROLL])> + use<'_> {
+        let (values, positions) =
+            self.list(line, segment, self.entries[segment][line].next_multiple_of(UNROLL), tile);
         values.as_chunks().0.iter().zip(positions.as_chunks().0)
     }
 
@@ -34,8 +51,17 @@ impl Block {
     ///
     /// Each line is summed in order, so the result has the same bits as [`Block::dense_dots`].
     #[inline(always)]
-    pub fn sparse_dots<S: Simd, const N: usize>(&self, simd: S, first: usize, segment: usize, tile: &[Lanes], lane: usize, mut sums: [Pair<S>; N]) -> [Pair<S>; N] {
-        let entries = self.entries[segment][first..first + N].iter().fold(0, |most, &own| most.max(own));
+    pub fn sparse_dots<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        segment: usize,
+        tile: &[Lanes],
+        lane: usize,
+        mut sums: [Pair<S>; N],
+    ) -> [Pair<S>; N] {
+        let entries =
+            self.entries[segment][first..first + N].iter().fold(0, |most, &own| most.max(own));
         let mut lists = [(&[][..], &[][..]); N];
         for i in 0..N {
             lists[i] = self.list(first + i, segment, entries, tile);
@@ -52,7 +78,13 @@ impl Block {
 
     /// One whole sparse line's dot product with each lane of a pair.
     #[inline(always)]
-    pub fn sparse_dot<S: Simd>(&self, simd: S, line: usize, tile: &[Lanes], lane: usize) -> Pair<S> {
+    pub fn sparse_dot<S: Simd>(
+        &self,
+        simd: S,
+        line: usize,
+        tile: &[Lanes],
+        lane: usize,
+    ) -> Pair<S> {
         let mut sums = [[splat(simd, 0.0); 2]; UNROLL];
         for segment in 0..self.segments() {
             for (values, positions) in self.unrolled(line, segment, tile) {
@@ -69,13 +101,25 @@ impl Block {
 
     /// Adds a sparse line to each lane of a pair, times that lane's step.
     #[inline(always)]
-    pub fn sparse_add<S: Simd>(&self, simd: S, line: usize, step: Pair<S>, tile: &mut [Lanes], lane: usize) {
+    pub fn sparse_add<S: Simd>(
+        &self,
+        simd: S,
+        line: usize,
+        step: Pair<S>,
+        tile: &mut [Lanes],
+        lane: usize,
+    ) {
         for segment in 0..self.segments() {
             for (&values, &positions) in self.unrolled(line, segment, tile) {
                 for i in 0..UNROLL {
                     // SAFETY: `list` checked that its positions lie in the tile.
                     let row = unsafe { tile.get_unchecked_mut(positions[i] as usize) };
-                    store_pair(simd, add_scaled(simd, load_pair(simd, row, lane), step, values[i]), row, lane);
+                    store_pair(
+                        simd,
+                        add_scaled(simd, load_pair(simd, row, lane), step, values[i]),
+                        row,
+                        lane,
+                    );
                 }
             }
         }
@@ -92,7 +136,15 @@ impl Block {
 
     /// Adds to `sums` the dot products of the dense lines `first .. first + 8` over some rows.
     #[inline(always)]
-    pub fn dense_dots<S: Simd>(&self, simd: S, first: usize, rows: Range<usize>, tile: &[Lanes], lane: usize, mut sums: [Pair<S>; GROUP]) -> [Pair<S>; GROUP] {
+    pub fn dense_dots<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        rows: Range<usize>,
+        tile: &[Lanes],
+        lane: usize,
+        mut sums: [Pair<S>; GROUP],
+    ) -> [Pair<S>; GROUP] {
         let rows = rows.start..rows.end.min(self.length);
         let (lines, tile) = (self.group(first, rows.clone()), &tile[rows.start..][..rows.len()]);
         for part in 0..GROUP / in_registers(simd) {
@@ -115,8 +167,16 @@ impl Block {
 
     /// Adds the dense lines `first .. first + 8` to each lane of a pair, times that lane's steps.
     #[inline(always)]
-    pub fn dense_add<S: Simd>(&self, simd: S, first: usize, steps: &[Pair<S>; GROUP], tile: &mut [Lanes], lane: usize) {
-        let (lines, tile, steps) = (self.group(first, 0..self.length), &mut tile[..self.length], *steps);
+    pub fn dense_add<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        steps: &[Pair<S>; GROUP],
+        tile: &mut [Lanes],
+        lane: usize,
+    ) {
+        let (lines, tile, steps) =
+            (self.group(first, 0..self.length), &mut tile[..self.length], *steps);
         for part in 0..GROUP / in_registers(simd) {
             for at in 0..tile.len() {
                 let mut row = load_pair(simd, &tile[at], lane);

@@ -77,7 +77,12 @@ impl Block {
             let (inside, from) = (lane.simd_lt(lanes as f32 - at as f32), at.min(lanes));
             for line in 0..self.count {
                 let value = load(simd, values, line * distance + from);
-                store(simd, inside.select(value, splat(simd, 0.0)), lines, line * self.stride + first + at);
+                store(
+                    simd,
+                    inside.select(value, splat(simd, 0.0)),
+                    lines,
+                    line * self.stride + first + at,
+                );
             }
         }
     }
@@ -109,17 +114,22 @@ impl Block {
                 filled += load(simd, line, at).simd_ne(0.0).to_bitmask().count_ones() as usize;
             }
         }
-        self.sparse = filled as f32 <= share * (self.count.next_multiple_of(GROUP) * self.length) as f32;
+        self.sparse =
+            filled as f32 <= share * (self.count.next_multiple_of(GROUP) * self.length) as f32;
         if !self.sparse {
             return;
         }
         let (lane, last) = (S::u32s::from_fn(simd, |lane| lane as u32), self.length as u32 - 1);
         let positions = grow(&mut self.positions, self.count * self.stride);
-        for (segment, entries) in grow(&mut self.entries, self.length.div_ceil(SEGMENT)).iter_mut().enumerate() {
+        for (segment, entries) in
+            grow(&mut self.entries, self.length.div_ceil(SEGMENT)).iter_mut().enumerate()
+        {
             let (first, length) = (segment * SEGMENT, SEGMENT.min(self.length - segment * SEGMENT));
             for line in 0..self.count {
-                let range = line * self.stride + first..line * self.stride + first + length.next_multiple_of(16);
-                let (values, positions, mut kept) = (&mut values[range.clone()], &mut positions[range], 0);
+                let range = line * self.stride + first
+                    ..line * self.stride + first + length.next_multiple_of(16);
+                let (values, positions, mut kept) =
+                    (&mut values[range.clone()], &mut positions[range], 0);
                 for at in steps(simd, values.len()) {
                     let value = load(simd, values, at);
                     let keep = value.simd_ne(0.0);
@@ -219,4 +229,3 @@ impl Lines {
             / self.count as f32
     }
 }
-

@@ -4,7 +4,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::compute::lines::{Lines};
+use crate::compute::lines::Lines;
 use crate::compute::pair::{Pair, add_scaled, load_pair, pairs, store_pair};
 use crate::compute::simd::splat;
 use crate::compute::sweep::{Contest, Trial};

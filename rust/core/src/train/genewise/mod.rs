@@ -4,9 +4,11 @@
 
 pub mod contests;
 mod targets;
+mod temper;
 
 use contests::GeneContest;
 use targets::Targets;
+use temper::{Memory, Temper};
 
 use super::settings::Settings;
 use super::{Generation, Method, Outcome};
@@ -25,22 +27,26 @@ use crate::network::pass::Pass;
 use crate::random::{Key, Purpose};
 use crate::{Result, require, vectorized};
 
-/// Tuning.
-pub fn knob(name: &str, default: f32) -> f32 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::var("KNOBS")
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(|pair| pair.split_once('='))
-            .map(|(k, v)| (k.into(), v.parse().unwrap()))
-            .collect()
-    });
-    KNOBS.iter().rev().find(|(k, _)| k == name).map_or(default, |pair| pair.1)
-}
-
 /// From this many rows on, inputs are centred on their batch means, so that weights do not all
 /// act as a second bias. Centring a smaller batch would throw much of it away.
 const CENTRED_FROM: usize = 8;
+
+/// The default span, in starting deviations of a layer's weights. Twins stay far within it.
+const SPAN: f32 = 100.0;
+/// What MMX's constant b is multiplied by. At full size the intervals grow faster than they help.
+const GROWTH: f32 = 0.75;
+/// How far a neuron aims beyond the move that was evolved for it.
+const REACH: f32 = 1.7;
+/// What that is multiplied by in the first layer, whose sweep has the most inputs to share it.
+const FIRST_REACH: f32 = 1.5;
+/// And in a step layer and those below it, where bold moves make the bits flicker.
+const STEP_REACH: f32 = 0.3;
+/// The share by which a hidden net input is asked to shrink.
+const SHRINK: f32 = 0.0006;
+/// How far an active ReLU is pushed towards zero, in its layer's moves. Zeros make sweeps faster.
+const PUSH: f32 = 0.01;
+/// A step of s costs this times s^2, in units of the layer's mean squared input.
+const STEP_COST: f32 = 0.15;
 
 /// A layer's inputs over the batch, as the directions of its gene sweep.
 #[derive(Default)]
@@ -57,8 +63,8 @@ pub(super) struct Genewise {
     domain: Domain,
     /// The most recent children. Its two spare places take the centre and the offsets.
     population: Population,
-    /// The batch loss of the centre that each member was bred from.
-    losses: Vec<f64>,
+    /// The batch loss of the centre that each member was bred from, and then the [`Memory`].
+    numbers: Vec<f64>,
     pass: Pass,
     targets: Targets,
     directions: Vec<Directions>,
@@ -81,25 +87,28 @@ impl Genewise {
             seed: settings.seed,
             loss: settings.loss,
             phi,
-            domain: settings.domain(network, span, knob("span", 100.0), None)?,
+            domain: settings.domain(network, span, |_| SPAN, None)?,
             population: Population::new(parents, 2, founder.len(), |_, genome| {
                 genome.copy_from_slice(founder)
             }),
-            losses: vec![f64::NAN; parents],
+            numbers: [&vec![f64::NAN; parents], &temper::FRESH[..]].concat(),
             pass: Pass::default(),
             targets: Targets::default(),
             directions: network.layers.iter().map(|_| Directions::default()).collect(),
         })
     }
 
+    fn losses_and_memory(&mut self) -> (&mut [f64], &mut Memory) {
+        self.numbers.split_last_chunk_mut().expect("the memory follows the losses")
+    }
+
     /// Writes MMX's centre and offsets to the population's two spare places.
-    fn mate(&mut self, key: Key, cooling: f32) {
+    fn mate(&mut self, key: Key, temper: Temper) {
         let [a, b, c, d] = self.phi;
         let (members, [centre, offsets]) = self.population.split() else {
             unreachable!("two spare places")
         };
-        let (domain, mmx) =
-            (&self.domain, Crossover::Mmx([a * cooling, b * knob("b", 0.75), c, d]));
+        let (domain, mmx) = (&self.domain, Crossover::Mmx([a * temper.width, b * GROWTH, c, d]));
         let tasks = domain.blocks().iter().zip(domain.split(centre).zip(domain.split(offsets)));
         spread(domain.genes() * TOUCH, tasks, |(block, (centre, offsets))| {
             mmx.mate(
@@ -128,21 +137,13 @@ impl Genewise {
     }
 
     /// Sweeps every neuron's genes towards its targets, turning the centre into the child.
-    fn select_genes(&mut self, network: &Network, cooling: f32, stop: &Stop) {
+    fn select_genes(&mut self, network: &Network, temper: Temper, stop: &Stop) {
         let (_, [child, offsets]) = self.population.split() else {
             unreachable!("two spare places")
         };
         let (rows, tasks) = (self.pass.input(0).rows(), network.panels().zip(network.split(child)));
-        let cool = cooling.powf(knob("reach_cool", 0.65));
-        let (shrink, step_cost, weight_cost) = (
-            knob("shrink", 0.0013) * cool,
-            knob("step_cost", 0.15) * cooling.powf(-knob("cost_cool", 0.0)),
-            knob("weight_cost", 0.001) * cool,
-        );
-        let (out_reach, reach, in_reach) =
-            (knob("out_reach", 2.2), knob("reach", 2.2), knob("in_reach", 1.5));
-        let push = knob("push", 0.017);
-        let width_power = knob("width_power", 0.0);
+        let last_step =
+            network.layers.iter().rposition(|layer| layer.activation == Activation::Step);
         spread(2 * rows * network.genes(), tasks, |((index, panel), genes)| {
             if stop.raised() {
                 return;
@@ -150,32 +151,28 @@ impl Genewise {
             let (layer, directions, moves) =
                 (&network.layers[index], &self.directions[index], &self.targets.moves[index]);
             let hidden = index + 1 < network.layers.len();
-            let (gain, shrink) = if hidden {
-                (moves.gain * reach * cool * if index == 0 { in_reach } else { 1.0 }, shrink)
-            } else {
-                (moves.gain * out_reach * cool, 0.0)
-            };
+            let first = if hidden && index == 0 { FIRST_REACH } else { 1.0 };
+            let stepped = if hidden && Some(index) <= last_step { STEP_REACH } else { 1.0 };
+            let gain = moves.gain * temper.boldness * REACH * first * stepped;
+            let shrink = if hidden { SHRINK * temper.boldness } else { 0.0 };
+            let relu = hidden && layer.activation == Activation::Relu;
+            let push = if relu { PUSH * temper.boldness * moves.size } else { 0.0 };
             with_scratch(rows + 2 * (layer.inputs + 1), |scratch| {
                 let (residual, scratch) = scratch.split_at_mut(rows);
                 let (gene_tile, offset_tile) = scratch.split_at_mut(layer.inputs + 1);
                 widen(genes, gene_tile);
                 widen(&offsets[layer.panel(panel)], offset_tile);
                 moves.tiles.view().transpose_into(panel, residual);
-                let relu = layer.activation == Activation::Relu;
-                let nets = flat(if relu {
-                    self.pass.layer(index).outs.tile(panel)
-                } else {
-                    self.pass.layer(index).nets.tile(panel)
+                let signals = self.pass.layer(index);
+                let nets = flat(if relu { &signals.outs } else { &signals.nets }.tile(panel));
+                vectorized!(_ => for (value, &net) in flat_mut(residual).iter_mut().zip(nets) {
+                    *value = shrink * net - gain * *value + if net > 0.0 { push } else { 0.0 };
                 });
-                let push = if relu && hidden { push * cool * moves.size * reach } else { 0.0 };
-                vectorized!(_ => flat_mut(residual).iter_mut().zip(nets).for_each(|(value, net)| *value = shrink * net - gain * *value + if *net > 0.0 { push } else { 0.0 }));
                 let mut contest = GeneContest {
                     genes: gene_tile,
                     offsets: offset_tile,
-                    step_cost: step_cost
-                        * directions.mean_norm
-                        * (layer.inputs as f32 / 256.0).powf(width_power),
-                    weight_cost: weight_cost * directions.mean_norm,
+                    step_cost: STEP_COST * directions.mean_norm,
+                    weight_cost: temper.weight_cost * directions.mean_norm,
                     inputs: &directions.lines,
                     bias_shift: Lanes::default(),
                 };
@@ -202,14 +199,11 @@ impl Method for Genewise {
     fn step(&mut self, generation: Generation) -> Result<Outcome> {
         let Generation { network, number, progress, batch, stop, .. } = generation;
         let (rows, top) = (batch.rows.len(), network.top());
-        let (order, cooling) = (
-            Key::new(self.seed, Purpose::Order).at(number),
-            (1.0 - progress).max(knob("floor", 0.01)),
-        );
-        self.mate(
-            Key::new(self.seed, Purpose::Crossover).at(number),
-            cooling.powf(knob("a_cool", 0.75)),
-        );
+        let key = |purpose| Key::new(self.seed, purpose).at(number);
+        let (order, crossing) = (key(Purpose::Order), key(Purpose::Crossover));
+        let temper =
+            Temper::new(progress, batch.examples.inputs.rows(), self.losses_and_memory().1);
+        self.mate(crossing, temper);
         let centre = &self.population.children()[0];
         self.pass.load(&batch);
         for index in 0..network.layers.len() {
@@ -223,12 +217,14 @@ impl Method for Genewise {
         self.targets.aim_outputs(network, &self.pass, self.loss, error, progress);
         self.targets.aim_hidden(network, &self.pass, centre, order.at(0), stop)?;
         self.lay_out_directions(network, order.at(1));
-        self.select_genes(network, cooling, stop);
+        self.select_genes(network, temper, stop);
         stop.check()?;
         let loss = total / (rows * self.loss.values_per_row(top)) as f64;
         self.population.remove(0);
-        self.losses[0] = loss;
-        self.losses.rotate_left(1);
+        let (losses, memory) = self.losses_and_memory();
+        losses[0] = loss;
+        losses.rotate_left(1);
+        temper::remember(memory, loss);
         // A sweep costs two products: of every layer for genes, and of all but the first for targets.
         Ok(Outcome {
             loss,
@@ -258,11 +254,12 @@ impl Method for Genewise {
     }
 
     fn state(&mut self) -> (&mut [Buffer], &mut [f64]) {
-        (self.population.split().0, &mut self.losses)
+        (self.population.split().0, &mut self.numbers)
     }
 
     fn census(&self) -> Option<(f64, Diversity)> {
-        let scored = self.losses.iter().filter(|loss| !loss.is_nan());
+        let losses = &self.numbers[..self.population.members().len()];
+        let scored = losses.iter().filter(|loss| !loss.is_nan());
         Some((
             scored.clone().sum::<f64>() / scored.count() as f64,
             self.population.diversity(&self.domain),

@@ -3,7 +3,6 @@
 use fearless_simd::prelude::*;
 
 use super::contests::{Ladder, TargetContest, aim};
-use super::knob;
 use crate::compute::lines::Lines;
 use crate::compute::simd::{load, splat, steps, store};
 use crate::compute::sweep::{Order, sweep};
@@ -14,6 +13,16 @@ use crate::network::loss::Loss;
 use crate::network::pass::Pass;
 use crate::random::Key;
 use crate::{Result, vectorized};
+
+/// The toll on an output's move at the start, and what it grows by over the budget.
+const OUTPUT_TOLL: (f32, f32) = (0.3, 2.5);
+/// The toll on a hidden neuron's move, in units of its mean squared weight above.
+const HIDDEN_TOLL: f32 = 10.0;
+/// The first probe, in moves of the expected size, and the number of probes.
+const OUTPUT_PROBES: (f32, usize) = (4.5, 6);
+const HIDDEN_PROBES: (f32, usize) = (2.3, 4);
+/// The share of a layer's moves that the layer below is asked to bring about.
+const HANDED_DOWN: f32 = 0.85;
 
 /// How far a layer's net inputs are asked to move on each row of the batch.
 #[derive(Default)]
@@ -93,10 +102,10 @@ impl Targets {
             Loss::L1 => 0.5 / (unit * unit * error.max(f32::MIN_POSITIVE)),
             Loss::CrossEntropy => 0.5 / unit,
         };
-        let toll = knob("out_toll", 0.7) * knob("out_toll_end", 2.5).powf(progress);
+        let toll = OUTPUT_TOLL.0 * OUTPUT_TOLL.1.powf(progress);
         let ladder = Ladder {
-            first: knob("out_probe", 4.5) * error * unit / (1.0 + toll),
-            rungs: knob("out_rungs", 6.0) as usize,
+            first: OUTPUT_PROBES.0 * error * unit / (1.0 + toll),
+            rungs: OUTPUT_PROBES.1,
             toll: toll * bend,
         };
         let work = nets.rows() * top.outputs * 16 * TOUCH;
@@ -135,17 +144,14 @@ impl Targets {
             self.order.shuffle(layer.inputs, &mut key.at(index as u64).rng());
             let (lower, upper) = self.moves.split_at_mut(index);
             let (above, norm) = (&upper[0], self.weights.mean_norm().max(f32::MIN_POSITIVE));
-            let toll = knob("toll", 10.0);
             // The move of one neuron that shifts the layer above by its own moves' size.
             let lone = above.size * unit / norm.sqrt();
             let ladder = Ladder {
-                first: knob("probe", 2.3) * lone / (1.0 + toll),
-                rungs: knob("rungs", 4.0) as usize,
-                toll: toll * norm / (unit * unit),
+                first: HIDDEN_PROBES.0 * lone / (1.0 + HIDDEN_TOLL),
+                rungs: HIDDEN_PROBES.1,
+                toll: HIDDEN_TOLL * norm / (unit * unit),
             };
-            let size = knob("chain", 0.85)
-                * lone
-                * (layer.outputs as f32 / layer.inputs as f32).powf(knob("fan", 0.5));
+            let size = HANDED_DOWN * lone * (layer.outputs as f32 / layer.inputs as f32).sqrt();
             lower[index - 1].evolve((layer.inputs, rows), size, 2 * rows * layer.genes().len(), |block, moves| {
                 if stop.raised() {
                     return;
