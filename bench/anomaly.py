@@ -1,4 +1,4 @@
-"""Anomaly detection on sensors, with planted rows of ordinary norm that break their correlations."""
+"""Anomaly detection on sensors, with planted rows of ordinary norm that break correlations."""
 
 import time
 from statistics import median

@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-
 from evoae_rs.data.sources import load
 from evoae_rs.settings import Settings, parse
 from evoae_rs.training.plan import make_plan

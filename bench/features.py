@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+from evoae_rs import Autoencoder, minimize, operators
+from evoae_rs.data.dataset import Dataset
 
 from bench.common import print_table, sensors, trainer_for
 from bench.streaming import command
-from evoae_rs import Autoencoder, minimize, operators
-from evoae_rs.data.dataset import Dataset
 
 ODD = {"layers": (301, 77, 13)}
 CASES = [

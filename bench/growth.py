@@ -1,4 +1,4 @@
-"""How time and memory grow with genes, rows, batch and threads, and each instruction set's speed."""
+"""How time and memory change with genes, rows, batch, threads and instruction set."""
 
 import os
 import time
@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-
-from bench.common import NETWORKS, isolated, our_rate, peak_megabytes, print_table
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.sources import load
 from evoae_rs.settings import Settings, parse
 from evoae_rs.training import run
+
+from bench.common import NETWORKS, isolated, our_rate, peak_megabytes, print_table
 
 METHODS = ("genewise", "ssga", "adam")
 

@@ -30,9 +30,9 @@ def ours(folder, count, threads):
 
 def pytorch(folder, count, threads):
     import torch
+    from evoae_rs.storage.model_file import load_model
 
     from bench.torch_peer import build
-    from evoae_rs.storage.model_file import load_model
 
     model = load_model(folder)
     torch.set_grad_enabled(False)

@@ -9,7 +9,8 @@ SCRIPT = """
 import numpy
 from evoae_rs import Autoencoder, _core
 rows = numpy.sin(numpy.arange(3000.0) ** 2).reshape(-1, 10)
-scores = [Autoencoder(method=method, generations=5).fit(rows).score(rows) for method in ("genewise", "ssga", "adam", "hebbian")]
+methods = "genewise", "ssga", "adam", "hebbian"
+scores = [Autoencoder(method=method, generations=5).fit(rows).score(rows) for method in methods]
 print(_core.simd_level(), *(f"{-score:.4f}" for score in scores))
 """
 

@@ -47,8 +47,9 @@ def _result(run):
 
 
 def soak(folder, method, rng):
-    """Return how many kills hit an unfinished run, and how many runs then ended as the unbroken one."""
-    line = f"train {folder}/rows.npy --method {method} {RUNS[method]} --threads 1 --checkpoint-seconds 0.01"
+    """Return the kills of unfinished runs, the runs, and how many ended as the unbroken one."""
+    line = f"train {folder}/rows.npy --method {method} {RUNS[method]} --threads 1"
+    line += " --checkpoint-seconds 0.01"
     _start(f"{line} --out {folder}/{method}").wait()
     kills = runs = same = 0
     while kills < KILLS:

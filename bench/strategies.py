@@ -21,7 +21,7 @@ def _start(data, seed):
 
 
 def _curve(step, error, splits, seconds):
-    """Return (seconds, validation, test) at ten moments. The first step, which may compile, is free."""
+    """Return (seconds, validation, test) at ten moments. A first step, to compile, is free."""
     step()
     curve, spent = [], 0.0
     for tenth in range(1, 11):

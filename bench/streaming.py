@@ -1,4 +1,4 @@
-"""Time and peak memory of `encode` and `score` on millions of rows, Parquet to Parquet. Linux only."""
+"""Time and peak memory of `encode` and `score`, Parquet to Parquet. Linux only."""
 
 import os
 import subprocess

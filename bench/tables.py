@@ -3,10 +3,10 @@
 from statistics import median
 
 import numpy as np
+from evoae_rs import Autoencoder
 from sklearn import datasets
 
 from bench.common import print_table, sensors
-from evoae_rs import Autoencoder
 
 
 def nearly_linear(rows, columns, factors, seed):

@@ -23,7 +23,8 @@ Compute = Callable[[Array], pl.DataFrame]
 def _batches(source: Source, least_rows: int) -> Iterator[Dataset]:
     if isinstance(source, Dataset):
         assert source.array is not None
-        for part in chunks(*source.array.shape, max(BATCH_VALUES, least_rows * len(source.names))):
+        rows, width = source.array.shape
+        for part in chunks(rows, width, max(BATCH_VALUES, least_rows * width)):
             labels = None if source.labels is None else source.labels[part]
             yield replace(source, array=source.array[part], labels=labels, first_row=part.start)
         return
@@ -37,7 +38,7 @@ def _batches(source: Source, least_rows: int) -> Iterator[Dataset]:
 
 
 def _beside(batch: Dataset, columns: Columns, results: pl.DataFrame) -> pl.DataFrame:
-    """Put the columns that are not features before the results. One whose name is taken gets a suffix."""
+    """Put the passed columns before the results. One whose name is taken gets a suffix."""
     used = set(columns.find_in(batch.names, batch.named))
     others = [name for name in batch.names if name not in used]
     if batch.frame is not None:

@@ -29,7 +29,8 @@ def check_memory(size: float, what: str, advice: str) -> None:
     """Refuse a job before it allocates more than there is."""
     if size > 2**26 and size > (free := available_memory()):
         raise InputError(
-            f"{what} needs about {size / 2**30:,.1f} GiB of memory and {free / 2**30:,.1f} GiB is free; {advice}"
+            f"{what} needs about {size / 2**30:,.1f} GiB of memory and {free / 2**30:,.1f} GiB is "
+            f"free; {advice}"
         )
 
 

@@ -154,7 +154,7 @@ def row_means(squares: Floats) -> Doubles:
 
 
 def describe_bits(codes: Floats) -> dict[str, float]:
-    """Return how many binary codes differ, and how evenly their bits are set (1 is half the time)."""
+    """Return how many binary codes differ, and their `bit_balance`."""
     distinct = len(np.unique(np.packbits(codes > 0, axis=1), axis=0))
     return {
         "distinct_codes": distinct,

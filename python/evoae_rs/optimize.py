@@ -19,6 +19,8 @@ from evoae_rs.settings.declaration import declarations
 from evoae_rs.settings.options import Operators
 
 _CONVERGED = 0.05
+#: With seven parents, MMX keeps a population too wide to settle in one of many basins.
+_POPULATION, _PARENTS = 30, 4
 
 
 class SteadyStateGA:
@@ -48,6 +50,8 @@ class SteadyStateGA:
             "layers": (),
             "seed": seed,
             "threads": threads_for(n_jobs),
+            "population": _POPULATION,
+            "parents": _PARENTS if operators.get("crossover") in (None, "mmx") else None,
             **operators,
         }
         settings = with_defaults(Settings(**parse(given)))

@@ -77,7 +77,8 @@ class ProgressBar(Observer):
         if not self._quiet:
             shape = "-".join(map(str, plan.shape.widths))
             note(
-                f"{plan.settings.method} on {shape} ({plan.shape.genes:,} genes), {len(plan.splits.train[0]):,} training rows"
+                f"{plan.settings.method} on {shape} ({plan.shape.genes:,} genes), "
+                f"{len(plan.splits.train[0]):,} training rows"
             )
         if self._live:
             self._bar.start()
@@ -87,7 +88,8 @@ class ProgressBar(Observer):
         left = round(seconds * (1 - share) / share) if share else 0
         text = (
             f"{share:4.0%}  loss {status['best_loss'] or float('nan'):.5g}  "
-            f"{status['generation'] / max(seconds, 1e-9):,.0f} gen/s  {left // 60}:{left % 60:02} left"
+            f"{status['generation'] / max(seconds, 1e-9):,.0f} gen/s  {left // 60}:{left % 60:02} "
+            "left"
         )
         if self._live:
             self._bar.update(self._task, completed=share, description=text, refresh=True)

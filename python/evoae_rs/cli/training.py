@@ -101,7 +101,8 @@ def _watch(work: "Callable[[Observer], Results]", folder: Path, quiet: bool) -> 
     if summary["stop_reason"] == "diverged":
         note(f"warning: {DIVERGED}")
     print(
-        f"saved {folder}: {summary['generations']:,} generations in {summary['seconds']:.1f} s, stopped by {summary['stop_reason']}"
+        f"saved {folder}: {summary['generations']:,} generations in {summary['seconds']:.1f} s, "
+        f"stopped by {summary['stop_reason']}"
     )
     print_figures(summary)
     raise typer.Exit(status)

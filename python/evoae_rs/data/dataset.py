@@ -42,7 +42,8 @@ class Columns:
             places = dict(zip(self.everything, names, strict=True))
             return [places[name] for name in self.features]
         raise InputError(
-            f"the data has {len(names)} columns to match by place, and the model takes {len(self.features)}"
+            f"the data has {len(names)} columns to match by place, "
+            f"and the model takes {len(self.features)}"
         )
 
 
@@ -124,7 +125,8 @@ class Dataset:
             features = match_names(wanted, self.names)
             if both := left_out.intersection(features):
                 raise InputError(
-                    f"column {listing(map(repr, sorted(both)))} cannot be a feature and also be excluded or the target"
+                    f"column {listing(map(repr, sorted(both)))} cannot be a feature and also be "
+                    "excluded or the target"
                 )
         else:
             features = [name for name in self.names if name not in left_out]
@@ -134,12 +136,13 @@ class Dataset:
                 features = default_features(self.frame, features, self.decimal)
         if not features:
             raise InputError(
-                f"none of the columns ({listing(self.names)}) holds measurements; choose with --columns, or check --separator"
+                f"none of the columns ({listing(self.names)}) holds measurements; "
+                "choose with --columns, or check --separator"
             )
         return Columns(tuple(features), tuple(self.names), self.named)
 
     def values(self, columns: Columns, missing: str) -> tuple[Array, Array | None]:
-        """Return the features, and a mask of the rows with missing values if `missing` allows any."""
+        """Return the features, and a mask of the rows with gaps if `missing` allows any."""
         names = columns.find_in(self.names, self.named)
         if self.array is None:
             from evoae_rs.data.features import feature_values

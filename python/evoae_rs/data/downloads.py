@@ -64,6 +64,7 @@ def fetch(name: str) -> Path:
         paths = [cache.fetch(file) for file in cache.registry]
     except (OSError, ValueError) as fault:
         raise InputError(
-            f"cannot download {name} from {download.url} ({fault}); pass a folder of its IDX files instead"
+            f"cannot download {name} from {download.url} ({fault}); "
+            "pass a folder of its IDX files instead"
         ) from fault
     return Path(paths[0]).parent

@@ -16,7 +16,10 @@ _NOT_MEASURED = re.compile(
     re.I,
 )
 _TIME = re.compile(r"time|timestamp|datetime|epoch|t", re.I)
-_WITH_UNIT = r"^\s*([-+]?[$€£]\s?[-+]?[\d.,]+|[-+]?[\d.,]+\s?([%$€£]|°\w?)|[-+]?[\d.,]+ [A-Za-z/]{1,5}|\([\d.,]+\))\s*$"
+_WITH_UNIT = (
+    r"^\s*([-+]?[$€£]\s?[-+]?[\d.,]+|[-+]?[\d.,]+\s?([%$€£]|°\w?)"
+    r"|[-+]?[\d.,]+ [A-Za-z/]{1,5}|\([\d.,]+\)|[\d.,]+-)\s*$"
+)
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
@@ -26,7 +29,8 @@ def check_rows(frame: pl.DataFrame) -> None:
         return
     if (line := frame[LINE].min()) < 0:  # type: ignore[operator]
         raise InputError(
-            f"line {str(line)[1:]} has more cells than the table has columns; mend it, or check --separator"
+            f"line {str(line)[1:]} has more cells than the table has columns; mend it, "
+            "or check --separator"
         )
     first = frame.to_series(0)
     word = (first[-1] or "").strip()
@@ -50,7 +54,8 @@ def _is_feature(column: pl.Series, decimal: str) -> bool:
     if bad is not None and bad.sum() > len(numbers):
         if 2 * (with_unit := column.str.contains(_WITH_UNIT)).sum() > bad.sum():
             raise InputError(
-                f"column {column.name!r} holds numbers with a unit or a sign, such as {column.filter(with_unit)[0]!r}; "
+                f"column {column.name!r} holds numbers with a unit or a sign, "
+                f"such as {column.filter(with_unit)[0]!r}; "
                 "save them as plain numbers, or leave the column out with --exclude"
             )
         return False
@@ -84,8 +89,10 @@ def feature_values(
             if bad is not None:
                 row = int(bad.arg_true()[0])
                 raise InputError(
-                    f"{place_of(frame, row, first_row)}, column {column.name!r}: {column[row]!r} is not a number; "
-                    "mend it, check --decimal and --skip-rows, or leave the column out with --exclude"
+                    f"{place_of(frame, row, first_row)}, column {column.name!r}: "
+                    f"{column[row]!r} is not a number; "
+                    "mend it, check --decimal and --skip-rows, "
+                    "or leave the column out with --exclude"
                 )
             columns.append(values)
         chosen = pl.DataFrame(columns)

@@ -67,6 +67,7 @@ def find_idx(folder: Path, kind: str, *, test: bool) -> Path | None:
     ]
     if len({path.name.removesuffix(".gz") for path in files}) > 1:
         raise InputError(
-            f"{folder} holds several sets of {kind} ({listing(path.name for path in files)}); name one file"
+            f"{folder} holds several sets of {kind} ({listing(path.name for path in files)}); "
+            "name one file"
         )
     return files[0] if files else None

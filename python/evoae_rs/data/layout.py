@@ -57,7 +57,8 @@ def find_layout(rows: Sequence[Row], reading: Reading) -> Layout:
     header = _is_header(top, below, index) if reading.header is None else reading.header
     if start and not header and reading.header is None:
         raise InputError(
-            f"line {filled[start - 1][0] + 1} could be a title or a header that does not fit the rows; settle it with --skip-rows and --header, or --separator"
+            f"line {filled[start - 1][0] + 1} could be a title or a header that does not fit the "
+            "rows; settle it with --skip-rows and --header, or --separator"
         )
     return Layout(index + 1, width, top) if header else Layout(index, width, None)
 
@@ -92,7 +93,8 @@ def _is_header(top: Row, below: Sequence[Row], index: int) -> bool:
         return True
     if words or (rising and (all(outside) or whole == list(range(numbers)))):
         raise InputError(
-            f"line {index + 1} could be column names or values; settle it with --header yes or --header no"
+            f"line {index + 1} could be column names or values; "
+            "settle it with --header yes or --header no"
         )
     return False
 

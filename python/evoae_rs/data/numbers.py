@@ -47,7 +47,8 @@ def find_decimal(cells: Iterable[str], separator: str) -> str:
         return max(votes, key=votes.__getitem__)
     if example := unclear.get(",") or (separator == ";" and unclear.get(".")):
         raise InputError(
-            f"{example!r} could have a decimal mark or a thousands mark; say which mark is decimal with --decimal"
+            f"{example!r} could have a decimal mark or a thousands mark; "
+            "say which mark is decimal with --decimal"
         )
     return "," if separator == ";" and not votes["."] else "."
 

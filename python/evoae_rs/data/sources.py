@@ -25,7 +25,7 @@ _OPTIONS = {
 
 
 def locate(data: str, base: Path = Path()) -> str:
-    """Return a set's name, or an absolute path. `./mnist` is the folder and `mnist` the download."""
+    """Return a set's name, or an absolute path. `./mnist` is a folder and `mnist` the download."""
     return data if data in NAMES else str((base / Path(data).expanduser()).absolute())
 
 
@@ -95,7 +95,9 @@ def _digits() -> Dataset:
 def _idx_folder(folder: Path) -> Dataset:
     def part(*, test: bool) -> Dataset | None:
         images, labels = (find_idx(folder, kind, test=test) for kind in ("images", "labels"))
-        return images and Dataset.of_array(read_idx(images), labels and read_idx(labels))
+        if images is None:
+            return None
+        return Dataset.of_array(read_idx(images), None if labels is None else read_idx(labels))
 
     dataset = part(test=False)
     if dataset is None:

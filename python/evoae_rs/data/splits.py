@@ -58,7 +58,8 @@ def windows(rows: Array, window: int, incomplete: Array | None = None) -> Array:
     """Return each run of `window` rows as one row, oldest first, skipping those with a gap."""
     if len(rows) < window:
         raise InputError(
-            f"a window of {window} needs at least that many rows in each split or file, and there are {len(rows)}"
+            f"a window of {window} needs at least that many rows in each split or file, "
+            f"and there are {len(rows)}"
         )
     runs = sliding_window_view(rows.ravel(), window * rows.shape[1])[:: rows.shape[1]]
     if incomplete is not None:
@@ -78,7 +79,8 @@ def _cut(rows: Array, shares: Sequence[float], settings: Settings, own_test: boo
     )
     if validation + test >= len(rows):
         raise InputError(
-            f"{len(rows)} usable rows are too few to split as {shares[0]:g},{shares[1]:g},{shares[2]:g}"
+            f"{len(rows)} usable rows are too few to split as "
+            f"{shares[0]:g},{shares[1]:g},{shares[2]:g}"
         )
     if not settings.chronological:
         rows = np.random.default_rng(settings.random_state).permutation(rows)
@@ -121,7 +123,7 @@ def scaled_dataset(schema: Schema, dataset: Dataset) -> Split:
 
 
 def make_splits(dataset: Dataset, settings: Settings, known: Schema | None) -> Splits:
-    """Split and scale data. A model that is trained further brings its `known` columns and scaler."""
+    """Split and scale data. A starting model brings its `known` columns and scaler."""
     window, missing, target = settings.window or 1, settings.missing or "error", settings.target
     columns = (
         known.columns if known else dataset.choose(settings.columns, settings.exclude or (), target)
@@ -132,7 +134,8 @@ def make_splits(dataset: Dataset, settings: Settings, known: Schema | None) -> S
     classes = known.classes if known else None if labels is None else np.unique(labels)
     if classes is not None and not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
-            f"the target has {len(classes):,} class(es), and a classifier takes from 2 to {MAX_CLASSES:,}"
+            f"the target has {len(classes):,} class(es), "
+            f"and a classifier takes from 2 to {MAX_CLASSES:,}"
         )
     size = 4 * values.size * window + (0 if classes is None else 5 * len(values) * len(classes))
     check_memory(size, "the scaled data", "use fewer rows or columns, or a shorter window")

@@ -126,7 +126,8 @@ def open_workbook(path: Path, options: Reading) -> Table:
         sheets = [sheet for sheet in sheets if sheet.height]
         if len(sheets) != 1:
             raise InputError(
-                f"{path} has the sheets {listing(book.sheet_names)}; choose one that holds rows with --sheet"
+                f"{path} has the sheets {listing(book.sheet_names)}; "
+                "choose one that holds rows with --sheet"
             )
         grid: pl.DataFrame = sheets[0].to_polars()
         rows = [[(cell or "").strip() for cell in row] for row in grid.head(1000).iter_rows()]

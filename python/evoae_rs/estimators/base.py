@@ -50,7 +50,7 @@ def as_dataset(X: Any, labels: Array | None = None) -> Dataset:
                 )
             return replace(dataset, labels=labels)
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     return Dataset.of_array(
         check_array(X, ensure_all_finite=False, allow_nd=True, input_name="X"), labels
     )
@@ -212,7 +212,8 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
             len(columns.everything),
         ):
             raise InputError(
-                f"X has {len(dataset.names)} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input"
+                f"X has {len(dataset.names)} features, "
+                f"but {type(self).__name__} is expecting {self.n_features_in_} features as input"
             )
         return compute(
             model, model.rows_of(dataset, "mean" if self.missing == "mean" else "error")[0], threads
@@ -228,7 +229,8 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
         model = load_model(Path(path))
         if model.is_classifier != cls._supervised:
             raise InputError(
-                f"{path} holds {'a classifier' if model.is_classifier else 'an autoencoder'}, which {cls.__name__} cannot load"
+                f"{path} holds {'a classifier' if model.is_classifier else 'an autoencoder'}, "
+                f"which {cls.__name__} cannot load"
             )
         estimator = cls(
             **{

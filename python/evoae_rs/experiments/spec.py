@@ -99,7 +99,7 @@ def _check_sections(spec: dict[str, Any]) -> None:
         if key not in _SECTIONS:
             hint = "; settings go under [base]" if key in KEYS.values() else nearest(key, _SECTIONS)
             raise InputError(f"unknown key {key!r} in the spec{hint}")
-        if not isinstance(value, _SECTIONS[key]):  # type: ignore[arg-type]
+        if not isinstance(value, _SECTIONS[key]):
             raise InputError(f"{key} has the wrong form in the spec: {value!r}")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from io import BytesIO
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -14,7 +15,7 @@ from evoae_rs.arrays import Array
 from evoae_rs.report.tables import headline, title_of
 
 #: Users' names are drawn as they are, never as mathematics.
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -136,7 +137,7 @@ def code_plane(codes: Array, labels: Array | None) -> Figure:
 
 
 def bands(history: pl.DataFrame, summary: pl.DataFrame, cost: str) -> Figure:
-    """Draw each group's best validation loss against a cost: the median and the range over seeds."""
+    """Draw each group's best validation loss against a cost: its median and range over seeds."""
     figure, axes = _plot(title_of(cost), "best validation loss")
     logged = (
         history.drop_nulls("validation_loss")
@@ -171,7 +172,7 @@ def bands(history: pl.DataFrame, summary: pl.DataFrame, cost: str) -> Figure:
 
 
 def against_size(summary: pl.DataFrame) -> Figure:
-    """Draw each method's error against the number of genes, relative to the mean baseline if it can be."""
+    """Draw each method's error against its genes, as a share of the mean's error if it can be."""
     column = headline(summary)
     relative = column == "test_mse"
     figure, axes = _plot("genes", "test MSE / that of the mean" if relative else title_of(column))

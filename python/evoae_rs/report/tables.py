@@ -138,7 +138,10 @@ def rank_table(summary: pl.DataFrame) -> TextTable:
         [test.first, test.second, f"{test.delta:+.2f}", f"{test.p:.3g}", f"{test.adjusted_p:.3g}"]
         for test in compare(by_group(summary, column))
     ]
-    caption = f"Mann-Whitney tests of {title_of(column)}. Cliff's delta is -1 if every run of the first group is lower than every run of the second."
+    caption = (
+        f"Mann-Whitney tests of {title_of(column)}. Cliff's delta is -1 if every run of the "
+        "first group is lower than every run of the second."
+    )
     return TextTable(
         "tests", caption, ["first", "second", "Cliff's delta", "p", "p after Holm"], rows
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from evoae_rs.errors import InputError, nearest, reading
 from evoae_rs.settings.declaration import declarations
-from evoae_rs.settings.options import Settings
+from evoae_rs.settings.options import Settings as Settings
 
 DECLARED = declarations(Settings)
 KEYS = {name: declared.key or name for name, declared in DECLARED.items()}
@@ -42,7 +42,8 @@ def with_defaults(given: Settings, *, refuse_unused: bool = True) -> Settings:
         if need := declared.unmet(settings):
             if refuse_unused and value is not None and value is not False:
                 raise InputError(
-                    f"{KEYS[name].replace('_', '-')} would do nothing under {settings.method}: {need.reason}"
+                    f"{KEYS[name].replace('_', '-')} would do nothing under {settings.method}: "
+                    f"{need.reason}"
                 )
             value = None
         elif value is None:

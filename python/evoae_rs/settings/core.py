@@ -20,7 +20,8 @@ def operators(settings: Settings) -> dict[str, Any]:
     """Return the core's `Operators`."""
     if 2 * (settings.pairs or 1) > (settings.population or 0):
         raise InputError(
-            f"pairs {settings.pairs} gives more children than a population of {settings.population} has places"
+            f"pairs {settings.pairs} gives more children than a population of "
+            f"{settings.population} has places"
         )
     return {
         "population": settings.population,

@@ -196,7 +196,8 @@ class Options(Operators):
     )
     dropout: float | None = setting(
         p.BELOW_ONE,
-        "The share of hidden outputs dropped in training. A code is spared unless it is the only layer.",
+        "The share of hidden outputs dropped in training. "
+        "A code is spared unless it is the only layer.",
         0.0,
         NOT_HEBBIAN,
         Need(lambda s: bool(s.layers), "there is no hidden layer"),

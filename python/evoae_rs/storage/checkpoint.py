@@ -50,11 +50,14 @@ class Checkpoint:
         """Read the file."""
         with damage_in(path):
             tensors, facts = read_tensors(path, "checkpoint")
+            spent = {name: kind(facts["spent"][name]) for name, kind in _COUNTERS.items()}
+            if not all(0 <= spent[name] < 2**62 for name in ("generation", "evaluations")):
+                raise ValueError("its counters are out of range")
             return cls(
                 unpack(tensors, facts),
                 str(facts["data_hash"]),
                 int(facts["stage"]),
-                {name: kind(facts["spent"][name]) for name, kind in _COUNTERS.items()},
+                spent,
                 str(facts["progress"]),
                 [
                     np.asarray(tensors[f"state.{index}"], np.float32).ravel()

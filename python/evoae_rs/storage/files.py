@@ -100,7 +100,8 @@ def check_version(version: object, path: Path, written_by: object = None) -> Non
         raise InputError(f"{path} has no valid format version")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, from a newer evoae-rs{f' ({written_by})' if written_by else ''}; "
+            f"{path} has format version {version}, "
+            f"from a newer evoae-rs{f' ({written_by})' if written_by else ''}; "
             f"this one ({__version__}) reads up to version {FORMAT_VERSION}, so upgrade it"
         )
 

@@ -51,7 +51,8 @@ class RunFolder:
             return
         if not overwrite:
             raise InputError(
-                f"{self.path} already exists and is not empty; choose another --out, add --overwrite, or use `evoae-rs resume`"
+                f"{self.path} already exists and is not empty; choose another --out, "
+                "add --overwrite, or use `evoae-rs resume`"
             )
         if not (self.path / CONFIG).is_file() or "format_version" not in read_toml(
             self.path / CONFIG

@@ -1,8 +1,7 @@
-"""The defaults that depend on the data, and the checks that a run can be honoured."""
+"""Settings resolved against the data, and the checks that a run can be honoured."""
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,13 @@ from evoae_rs.errors import InputError
 from evoae_rs.limits import MAX_GENES, check_memory
 from evoae_rs.model import Model
 from evoae_rs.settings import BUDGETS, KEYS, Settings, core, parse, with_defaults
+from evoae_rs.training.shape import (
+    Shape,
+    batch_rows,
+    default_generations,
+    default_layers,
+    default_rate,
+)
 
 #: What each output activation can reach.
 _RANGES = {
@@ -24,19 +30,6 @@ _RANGES = {
 }
 #: The settings that a starting model fixes.
 _INHERITED = ("layers", "activation", "code_activation", "output_activation", "window", "target")
-
-
-@dataclass(frozen=True)
-class Shape:
-    """The width of the input and of each layer, and each layer's activation."""
-
-    widths: tuple[int, ...]
-    activations: tuple[str, ...]
-
-    @property
-    def genes(self) -> int:
-        """The number of weights and biases."""
-        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ def make_plan(
         )
     splits = make_splits(dataset, early, start.schema if start else None)
     rows, width = splits.train[0].shape
-    layers = default_layers(given, width) if given.layers is None else given.layers
+    layers = default_layers(given, rows, width) if given.layers is None else given.layers
     settings = with_defaults(
         replace(given, layers=layers, split=splits.shares), refuse_unused=refuse_unused
     )
@@ -73,9 +66,9 @@ def make_plan(
         raise InputError("the starting model's layers differ from those of its settings")
     _check_size(settings, shape, rows)
     if all(getattr(settings, budget) is None for budget in BUDGETS):
-        settings.generations = _default_generations(settings, shape, rows)
+        settings.generations = default_generations(settings, shape, rows)
     if settings.learning_rate is None and settings.schedule is not None:
-        settings.learning_rate = _default_rate(settings, shape, rows)
+        settings.learning_rate = default_rate(settings, shape, rows)
     core.method(settings)
     return Plan(settings, splits, shape)
 
@@ -85,27 +78,14 @@ def _inherited(given: Settings, start: Model | None) -> dict[str, Any]:
     for name in _INHERITED[:-1] if start else ():
         if getattr(given, name) not in (None, theirs.get(name)):
             raise InputError(
-                f"{KEYS[name].replace('_', '-')} is {theirs.get(name)} in the starting model, and cannot change"
+                f"{KEYS[name].replace('_', '-')} is {theirs.get(name)} in the starting model, "
+                "and cannot change"
             )
     if start and given.target is not None and not start.is_classifier:
         raise InputError("the starting model is an autoencoder, not a classifier")
     return {
         name: theirs[name] for name in _INHERITED if name in theirs and getattr(given, name) is None
     }
-
-
-def default_layers(settings: Settings, width: int) -> tuple[int, ...]:
-    """Return layers for rows of this width. The code is the power of two nearest its square root."""
-    code = min(32, 2 ** math.floor(math.log2(width) / 2 + 0.49))
-    if settings.method == "hebbian":
-        return (code,)
-    hidden = (512, 256) if width > 256 else (128, 64) if width > 32 else (64, 32)
-    return hidden if settings.target is not None else (*hidden, code)
-
-
-def batch_rows(settings: Settings, rows: int) -> int:
-    """Return the rows in a batch."""
-    return min(rows, settings.batch_size) if isinstance(settings.batch_size, int) else rows
 
 
 def _fit_output(settings: Settings, low: float, high: float) -> None:
@@ -122,7 +102,8 @@ def _fit_output(settings: Settings, low: float, high: float) -> None:
     slack = 0.5 if settings.from_run else 1e-6
     if low < least - slack or high > most + slack:
         raise InputError(
-            f"a {settings.output_activation} output cannot reach the scaled data, which spans {low:.3g} to {high:.3g}; "
+            f"a {settings.output_activation} output cannot reach the scaled data, "
+            f"which spans {low:.3g} to {high:.3g}; "
             "use --output-activation linear or --scale minmax"
         )
     if settings.loss == "cross-entropy" and settings.output_activation not in (
@@ -151,7 +132,8 @@ def _shape(settings: Settings, splits: Splits) -> Shape:
 def _check_method(settings: Settings, shape: Shape) -> None:
     if settings.method == "genewise" and settings.crossover != "mmx":
         raise InputError(
-            "genewise takes only the mmx crossover: BLX has no smallest width, so it would never leave the founder"
+            "genewise takes only the mmx crossover: BLX has no smallest width, "
+            "so it would never leave the founder"
         )
     if settings.method == "hebbian" and (
         shape.activations != ("linear", "linear") or settings.loss != "mse"
@@ -186,28 +168,3 @@ def _check_size(settings: Settings, shape: Shape, rows: int) -> None:
         f"training {shape.genes:,} genes",
         "lower --layers, --population or --batch-size",
     )
-
-
-def _default_generations(settings: Settings, shape: Shape, rows: int) -> int:
-    """Return a budget of 300 epochs within limits, and at most about a minute's work for two cores."""
-    batch = batch_rows(settings, rows)
-    wanted = min(max(300 * rows / batch, 1000), 6000 * max(1, 256 / batch)) * (
-        10 if settings.method == "ssga" else 1
-    )
-    return round(max(100, min(wanted, 2e12 / (shape.genes * max(batch, 32)))))
-
-
-def _default_rate(settings: Settings, shape: Shape, rows: int) -> float:
-    if settings.method == "hebbian":
-        return 1.0
-    small_batch = min(1.0, math.sqrt(batch_rows(settings, rows) / 256))
-    if settings.method == "adam":
-        return float(f"{0.003 * small_batch * min(3.0, max(1.0, 256 / max(shape.widths))):.3g}")
-    # A loss is a mean over the outputs, so each output's share of the gradient shrinks as they grow.
-    outputs = 1 if settings.target is not None else shape.widths[-1]
-    squashed = shape.activations[-1] == "logistic"
-    per_row = (
-        0.2 if settings.target is not None else 0.04 if squashed else min(0.01, 0.25 / outputs)
-    )
-    damping = 3 * (1 - (settings.momentum or 0)) if settings.method == "bpm" else 1
-    return float(f"{per_row * outputs * small_batch * min(1, damping):.3g}")

@@ -22,7 +22,10 @@ from evoae_rs.training.trainer import Trainer
 
 #: Gives the data that some settings name.
 Reader = Callable[[Settings], Dataset]
-DIVERGED = "training diverged and was stopped; the best model before that is kept. Try a lower learning rate or span"
+DIVERGED = (
+    "training diverged and was stopped; the best model before that is kept. "
+    "Try a lower learning rate or span"
+)
 #: Training time between looks at a run.
 _TICK_SECONDS = 0.25
 
@@ -133,7 +136,8 @@ def _check_unchanged(config: Mapping[str, Any], saved: Mapping[str, Any]) -> Non
     for name, value in saved.items():
         if name not in BUDGETS and config.get(name) != value:
             raise InputError(
-                f"{name} was {value} when this run began, and its config.toml now says {config.get(name)}"
+                f"{name} was {value} when this run began, "
+                f"and its config.toml now says {config.get(name)}"
             )
 
 

@@ -12,7 +12,7 @@ from evoae_rs import _core
 from evoae_rs.cores import one_blas_thread
 from evoae_rs.data.splits import Split
 from evoae_rs.settings import Settings, core
-from evoae_rs.training.plan import Shape, batch_rows
+from evoae_rs.training.shape import Shape, batch_rows
 
 Record = dict[str, Any]
 

@@ -13,7 +13,8 @@ from evoae_rs.errors import InputError
 from evoae_rs.model import Model, Parameters, identity
 from evoae_rs.settings import as_mapping
 from evoae_rs.storage.checkpoint import Checkpoint
-from evoae_rs.training.plan import Plan, Shape
+from evoae_rs.training.plan import Plan
+from evoae_rs.training.shape import Shape, default_rate
 from evoae_rs.training.stage import Budget, Record, Stage
 
 PRETRAINING_SHARE = 0.3
@@ -73,7 +74,7 @@ class Trainer:
         )
 
     def _begin(self, number: int, spent: Record, parameters: Parameters | None) -> Stage:
-        """Start a stage. In pretraining, a layer and its mirror learn to rebuild the layer's input."""
+        """Start a stage. In pretraining, a layer and its mirror learn to rebuild its input."""
         if number == self._pretraining or parameters is None:
             return self._whole(parameters, spent)
         plan, (widths, activations) = (
@@ -97,6 +98,11 @@ class Trainer:
         shape = Shape(
             (widths[number], widths[number + 1], widths[number]), (activations[number], mirror)
         )
+        if settings.learning_rate and settings.method != "adam":
+            # A plain gradient's size depends on the outputs, and this stage has its own.
+            rows, settings.target = len(plan.splits.train[0]), None
+            whole = default_rate(plan.settings, plan.shape, rows)
+            settings.learning_rate *= default_rate(settings, shape, rows) / whole
         budget = self._budget.part(PRETRAINING_SHARE / self._pretraining)
         return Stage(
             settings,
@@ -179,7 +185,8 @@ class Trainer:
             model.calibrate(self.plan.splits.validation, self.threads)
             if not np.isfinite(model.calibration).all():
                 raise InputError(
-                    "the network's outputs overflow from the start; use --scale standard or a narrower --init-range"
+                    "the network's outputs overflow from the start; "
+                    "use --scale standard or a narrower --init-range"
                 )
         return model
 
