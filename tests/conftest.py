@@ -4,10 +4,9 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+from evoae_rs.cli import main
 from hypothesis import HealthCheck, settings
 from support import sensors
-
-from evoae_rs.cli import main
 
 settings.register_profile(
     "seeded",

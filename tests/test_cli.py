@@ -3,9 +3,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from support import assert_same_run, idx_bytes, numpy_errors, python, summary_of
-
 from evoae_rs import Autoencoder, apply
+from support import assert_same_run, idx_bytes, numpy_errors, python, summary_of
 
 
 @pytest.fixture
@@ -30,7 +29,8 @@ def test_train_with_no_arguments_beats_pca_and_its_config_repeats_it(cli):
 def test_help_imports_nothing_heavy():
     assert (
         python(
-            "import sys, evoae_rs.cli; print([name for name in ('numpy', 'polars', 'sklearn') if name in sys.modules])"
+            "import sys, evoae_rs.cli; print([name for name in ('numpy', 'polars', "
+            "'sklearn') if name in sys.modules])"
         )
         == "[]"
     )

@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from support import idx_bytes
-
 from evoae_rs.data import downloads
 from evoae_rs.data.sources import load
 from evoae_rs.settings.options import Reading
+from support import idx_bytes
 
 
 def read(path, content=None, **options):
@@ -76,7 +75,7 @@ def test_a_workbook_with_a_title_reads_exactly(table, tmp_path):
         for place, row in enumerate([table.columns, *table.rows()]):
             sheet.write_row(place + 3 + (place > 9), 1, row)
         book.add_worksheet("notes").write(0, 0, "nothing")
-    with pytest.raises(ValueError, match="log, notes.*--sheet"):
+    with pytest.raises(ValueError, match=r"log, notes.*--sheet"):
         read(tmp_path / "t.xlsx")
     names, values = read(tmp_path / "t.xlsx", sheet="log")
     assert names == table.columns[2:]
@@ -113,6 +112,7 @@ def test_ids_times_and_labels_are_not_features(table, tmp_path):
         ("a,b\n1.5,2\n3,4,5\n1,1\n2,2\n", "line 3 has more cells"),
         ("a,a\n1,2\n", "named 'a'"),
         ("a,b\n1.5,2%\n3,4%\n", "unit"),
+        ("a,b\n1.5,2-\n3,4-\n1,7\n", "a sign, such as '2-'"),
         ("n,a,b\nx,1,2.5\ny,3,4\nTotal,4,6.5\n", "sum up"),
         ("400,410,420\n.1,.2,.3\n.2,.3,.1\n", "--header"),
         ("x\n1,5\n2,5\n3,5\n", "--skip-rows"),

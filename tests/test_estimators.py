@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
+from evoae_rs import AnomalyDetector, Autoencoder, Classifier
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -14,8 +15,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 from support import ACTIVATIONS, bits, python, sensors, summary_of
-
-from evoae_rs import AnomalyDetector, Autoencoder, Classifier
 
 
 @pytest.mark.parametrize("kind", [Autoencoder, AnomalyDetector, Classifier])
@@ -126,7 +125,8 @@ def test_every_way_of_keeping_a_model_gives_the_same_scores_in_a_new_process(
     (tmp_path / "model.pickle").write_bytes(pickle.dumps(copy.deepcopy(model)))
     printed = python("""
 import joblib, numpy, pickle, evoae_rs
-for model in evoae_rs.AnomalyDetector.load("model.safetensors"), joblib.load("model.joblib"), pickle.load(open("model.pickle", "rb")):
+saved = evoae_rs.AnomalyDetector.load("model.safetensors")
+for model in saved, joblib.load("model.joblib"), pickle.load(open("model.pickle", "rb")):
     print(model.decision_function(numpy.load("rows.npy")).tolist())""")
     assert printed.splitlines() == [str(model.decision_function(rows).tolist())] * 3
 

@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 import psutil
 import pytest
-from support import assert_same_run, sensors, start, wait_for
-
 from evoae_rs.experiments.design import make_design
 from evoae_rs.experiments.spec import BUILT_IN, read_spec
 from evoae_rs.report.statistics import compare, holm, interval
+from support import assert_same_run, sensors, start, wait_for
 
 SPEC = """
 data = "rows.npy"

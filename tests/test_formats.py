@@ -8,17 +8,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from safetensors.numpy import load_file, save_file
-from support import METHODS, facts_of, idx_bytes, numpy_errors, summary_of
-
 from evoae_rs import Autoencoder, Classifier
 from evoae_rs.data.sources import load
 from evoae_rs.experiments.spec import BUILT_IN, read_spec
 from evoae_rs.settings.options import Reading
 from evoae_rs.storage.files import FORMAT_VERSION
 from evoae_rs.storage.run_folder import read_config
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import load_file, save_file
+from support import METHODS, facts_of, idx_bytes, numpy_errors, summary_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CURRENT = FIXTURES / f"format-{FORMAT_VERSION}"

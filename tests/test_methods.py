@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from support import ACTIVATIONS, METHODS, bits, numpy_errors, sensors, summary_of
-
 from evoae_rs import Autoencoder, Classifier, _core
+from support import ACTIVATIONS, METHODS, bits, numpy_errors, sensors, summary_of
 
 SQUARE = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 

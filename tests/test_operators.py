@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
+from evoae_rs import operators
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-
-from evoae_rs import operators
 
 LARGEST = float(np.finfo(np.float32).max)
 GENES = st.floats(width=32, allow_nan=False, allow_infinity=False) | st.floats(-2, 2, width=32)

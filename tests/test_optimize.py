@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from evoae_rs import Autoencoder, SteadyStateGA, minimize
 
 

@@ -12,10 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import COMMAND, METHODS, assert_same_run, python, sensors, start, summary_of, wait_for
-
 from evoae_rs import Autoencoder
 from evoae_rs.storage.checkpoint import Checkpoint
+from support import COMMAND, METHODS, assert_same_run, python, sensors, start, summary_of, wait_for
 
 ENDLESS = "train rows.npy --generations 1000000000 --out run"
 
@@ -154,7 +153,8 @@ def test_one_thread_means_one_worker():
 import numpy, os, evoae_rs.estimators
 rows, counts = numpy.random.default_rng(0).normal(size=(500, 100)), []
 before = len(os.listdir("/proc/self/task"))
-evoae_rs.Autoencoder(generations=5, n_jobs=1, callback=lambda _: counts.append(len(os.listdir("/proc/self/task")))).fit(rows)
+count = lambda _: counts.append(len(os.listdir("/proc/self/task")))
+evoae_rs.Autoencoder(generations=5, n_jobs=1, callback=count).fit(rows)
 print(max(counts) - before)""")
     assert printed == "1"
 

@@ -2,13 +2,12 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from support import METHODS, bits, sensors
-
 from evoae_rs import Autoencoder, Classifier
 from evoae_rs.settings.declaration import declarations
 from evoae_rs.settings.options import Options
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import METHODS, bits, sensors
 
 ROWS = sensors(300, 8)
 #: A value other than the default, and what else the setting needs, for each that shapes training.
