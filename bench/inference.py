@@ -30,25 +30,26 @@ def ours(folder, count, threads):
 
 def pytorch(folder, count, threads):
     import torch
+    from torch.nn.functional import linear
     from evoae_rs.storage.model_file import load_model
 
     from bench.torch_peer import build
 
     model = load_model(folder)
     torch.set_grad_enabled(False)
-    traced = torch.jit.freeze(
-        torch.jit.trace(
-            build(model.parameters[:3], model.activations[:3]).eval(),
-            torch.zeros(1, model.widths[0]),
-        )
-    )
+    encoder = build(model.parameters[:3], model.activations[:3]).eval()
+    # Bare functions spare each call the modules' own overhead.
+    first, second, third = ((layer.weight, layer.bias) for layer in encoder[::2])
+
+    def forward(batch):
+        return linear(linear(linear(batch, *first).relu_(), *second).relu_(), *third)
 
     def encode(rows):
         batch = torch.from_numpy(rows)
         return (
-            traced(batch)
+            forward(batch)
             if len(rows) == 1
-            else torch.cat([traced(part) for part in batch.split(2048)])
+            else torch.cat([forward(part) for part in batch.split(2048)])
         ).numpy()
 
     times = []

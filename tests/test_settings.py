@@ -50,6 +50,7 @@ CHANGES = {
     "seconds": (1e-9, {}),
     "target_loss": (99, {}),
     "split": ((50, 25, 25), {}),
+    "max_rows": (50, {}),
     "chronological": (True, {}),
     "window": (2, {}),
     "scale": ("none", {}),

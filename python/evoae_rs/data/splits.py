@@ -84,7 +84,8 @@ def _cut(rows: Array, shares: Sequence[float], settings: Settings, own_test: boo
         )
     if not settings.chronological:
         rows = np.random.default_rng(settings.random_state).permutation(rows)
-    return np.split(rows.astype(np.uint32), [len(rows) - validation - test, len(rows) - test])
+    parts = np.split(rows.astype(np.uint32), [len(rows) - validation - test, len(rows) - test])
+    return [parts[0][-(settings.max_rows or 0) :], *parts[1:]]
 
 
 def scaled(

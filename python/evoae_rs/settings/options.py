@@ -248,6 +248,9 @@ class Options(Operators):
     split: Sequence[float] | None = setting(
         SHARES, "Training, validation and test shares. Default: from the number of rows."
     )
+    max_rows: int | None = setting(
+        p.integer(1), "Train on no more than this many of the training rows, the last ones."
+    )
     chronological: bool | None = setting(
         p.FLAG,
         "Split in row order, with the test rows last. Windows always do.",

@@ -60,7 +60,10 @@ def default_rate(settings: Settings, shape: Shape, rows: int) -> float:
     if settings.target is not None:
         rate = 0.4
     elif shape.activations[-1] == "logistic":
-        rate = min(0.15 * outputs, 3 if settings.loss == "cross-entropy" else 15)
+        # The larger the hidden outputs can grow, the lower the rate that they bear.
+        hidden = set(shape.activations[:-1]) - {"linear"}
+        most = 60 if not hidden else 240 if hidden == {"logistic"} else 15
+        rate = min(0.3 * outputs, most) / (5 if settings.loss == "cross-entropy" else 1)
     else:
         # Nothing bounds these outputs' errors, so one outlier in a small batch can blow a run up.
         rate = min(0.003 * outputs, 0.15) * math.sqrt(small_batch)
