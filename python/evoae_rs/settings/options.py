@@ -221,7 +221,7 @@ class Options(Operators):
     batch_generations: int | None = setting(
         p.integer(1),
         "Generations between one batch and the next.",
-        50,
+        20,
         SSGA,
         Need(
             lambda s: s.batch_size != "all" or bool(s.noise or s.dropout),

@@ -11,9 +11,7 @@ pub fn exception(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) => PyValueError::new_err(message),
         Error::Stopped => PyTimeoutError::new_err("the work ran out of time"),
-        Error::Callback(error) => {
-            error.downcast::<PyErr>().map_or_else(invalid, |raised| *raised)
-        }
+        Error::Callback(error) => error.downcast::<PyErr>().map_or_else(invalid, |raised| *raised),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::lines::{Block, GROUP, Lines, SEGMENT, UNROLL};
-use super::pair::{Pair, load_pair, pairs, store_pair};
+use super::lines::{Block, GROUP, Lines, SEGMENT, UNROLL, in_registers};
+use super::pair::{load_pair, pairs, store_pair};
 use super::simd::{prefetch, splat};
 use super::tiles::{LANES, Lanes};
 use crate::vectorized;
@@ -25,7 +25,7 @@ pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], n
         let mut upcoming =
             upcoming.chunks((SEGMENT * LANES).div_ceil(lines.count()).next_multiple_of(16));
         vectorized!(simd => for (block, out) in lines.blocks().iter().zip(out.chunks_mut(LANES)) {
-            let together = if block.sparse { UNROLL } else { GROUP };
+            let together = if block.sparse { UNROLL } else { in_registers(simd) };
             for (index, out) in out.chunks_mut(together).enumerate() {
                 upcoming.by_ref().take(together).flat_map(|piece| piece.iter().step_by(16)).for_each(|value| prefetch(value));
                 for lane in pairs(simd, lanes) {
@@ -46,58 +46,39 @@ fn add_segment<S: Simd>(
     lane: usize,
     out: &mut [Lanes],
 ) {
-    if !block.sparse {
-        let rows = segment * SEGMENT..(segment + 1) * SEGMENT;
-        write(
-            simd,
-            block.dense_dots(simd, first, rows, tile, lane, so_far(simd, segment, out, lane)),
-            out,
-            lane,
-        );
-    } else if out.len() == UNROLL {
-        write::<S, UNROLL>(
-            simd,
-            block.sparse_dots(simd, first, segment, tile, lane, so_far(simd, segment, out, lane)),
-            out,
-            lane,
-        );
+    if !block.sparse && in_registers(simd) == GROUP {
+        add_lines::<S, GROUP>(simd, block, first, segment, tile, lane, out);
+    } else if !block.sparse || out.len() == UNROLL {
+        add_lines::<S, UNROLL>(simd, block, first, segment, tile, lane, out);
     } else {
         for (line, out) in (first..).zip(out.chunks_mut(1)) {
-            write::<S, 1>(
-                simd,
-                block.sparse_dots(
-                    simd,
-                    line,
-                    segment,
-                    tile,
-                    lane,
-                    so_far(simd, segment, out, lane),
-                ),
-                out,
-                lane,
-            );
+            add_lines::<S, 1>(simd, block, line, segment, tile, lane, out);
         }
     }
 }
 
+/// Adds one segment of `N` lines' dot products to those of the segments before it.
 #[inline(always)]
-fn so_far<S: Simd, const N: usize>(
+fn add_lines<S: Simd, const N: usize>(
     simd: S,
+    block: &Block,
+    first: usize,
     segment: usize,
-    out: &[Lanes],
+    tile: &[Lanes],
     lane: usize,
-) -> [Pair<S>; N] {
+    out: &mut [Lanes],
+) {
     let mut sums = [[splat(simd, 0.0); 2]; N];
     for i in 0..N {
         if segment > 0 && i < out.len() {
             sums[i] = load_pair(simd, &out[i], lane);
         }
     }
-    sums
-}
-
-#[inline(always)]
-fn write<S: Simd, const N: usize>(simd: S, sums: [Pair<S>; N], out: &mut [Lanes], lane: usize) {
+    sums = if block.sparse {
+        block.sparse_dots(simd, first, segment, tile, lane, sums)
+    } else {
+        block.dense_dots(simd, first, segment * SEGMENT..(segment + 1) * SEGMENT, tile, lane, sums)
+    };
     for i in 0..N {
         if i < out.len() {
             store_pair(simd, sums[i], &mut out[i], lane);

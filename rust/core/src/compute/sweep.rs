@@ -98,11 +98,7 @@ fn sweep_group<S: Simd>(
     let first = start % LANES / GROUP * GROUP;
     let mut steps: [Pair<S>; GROUP] = [[splat(simd, 0.0); 2]; GROUP];
     // A dense group shares two passes over the tile; overlaps keep its dot products current between.
-    let mut dots = if block.sparse {
-        steps
-    } else {
-        block.dense_dots(simd, first, 0..residual.len(), residual, lane, steps)
-    };
+    let mut dots = if block.sparse { steps } else { block.group_dots(simd, first, residual, lane) };
     let sums_before = *sums;
     for turn in 0..GROUP {
         let member = (start + turn) % GROUP;

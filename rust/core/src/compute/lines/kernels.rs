@@ -11,8 +11,8 @@ use crate::compute::tiles::Lanes;
 
 /// How many lines' pairs fit in the registers: AVX-512 has 32, and narrower sets may have 16.
 #[inline(always)]
-fn in_registers<S: Simd>(simd: S) -> usize {
-    if width(simd) == 16 { GROUP } else { GROUP / 2 }
+pub fn in_registers<S: Simd>(simd: S) -> usize {
+    if width(simd) == 16 { GROUP } else { UNROLL }
 }
 
 impl Block {
@@ -126,43 +126,64 @@ impl Block {
     }
 
     #[inline(always)]
-    fn group(&self, first: usize, rows: Range<usize>) -> [&[f32]; GROUP] {
-        let mut lines = [&[][..]; GROUP];
-        for i in 0..GROUP {
+    fn group<const N: usize>(&self, first: usize, rows: Range<usize>) -> [&[f32]; N] {
+        let mut lines = [&[][..]; N];
+        for i in 0..N {
             lines[i] = &self.values[(first + i) * self.stride + rows.start..][..rows.len()];
         }
         lines
     }
 
-    /// Adds to `sums` the dot products of the dense lines `first .. first + 8` over some rows.
+    /// Adds to `sums` the dot products of the dense lines `first .. first + N` over some rows.
     #[inline(always)]
-    pub fn dense_dots<S: Simd>(
+    pub fn dense_dots<S: Simd, const N: usize>(
         &self,
         simd: S,
         first: usize,
         rows: Range<usize>,
         tile: &[Lanes],
         lane: usize,
-        mut sums: [Pair<S>; GROUP],
-    ) -> [Pair<S>; GROUP] {
+        mut sums: [Pair<S>; N],
+    ) -> [Pair<S>; N] {
         let rows = rows.start..rows.end.min(self.length);
-        let (lines, tile) = (self.group(first, rows.clone()), &tile[rows.start..][..rows.len()]);
-        for part in 0..GROUP / in_registers(simd) {
-            let (offset, mut held) = (part * in_registers(simd), sums);
-            for i in 0..in_registers(simd) {
-                held[i] = sums[offset + i];
-            }
-            for at in 0..tile.len() {
-                let row = load_pair(simd, &tile[at], lane);
-                for i in 0..in_registers(simd) {
-                    held[i] = add_scaled(simd, held[i], row, lines[offset + i][at]);
-                }
-            }
-            for i in 0..in_registers(simd) {
-                sums[offset + i] = held[i];
+        let (lines, tile) =
+            (self.group::<N>(first, rows.clone()), &tile[rows.start..][..rows.len()]);
+        for at in 0..tile.len() {
+            let row = load_pair(simd, &tile[at], lane);
+            for i in 0..N {
+                sums[i] = add_scaled(simd, sums[i], row, lines[i][at]);
             }
         }
         sums
+    }
+
+    /// The dot products of the whole dense lines `first .. first + 8`.
+    #[inline(always)]
+    pub fn group_dots<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        tile: &[Lanes],
+        lane: usize,
+    ) -> [Pair<S>; GROUP] {
+        let (zero, rows) = ([splat(simd, 0.0); 2], 0..self.length);
+        let mut dots = [zero; GROUP];
+        if in_registers(simd) == GROUP {
+            return self.dense_dots(simd, first, rows, tile, lane, dots);
+        }
+        for (part, dots) in dots.as_chunks_mut::<UNROLL>().0.iter_mut().enumerate() {
+            let found = self.dense_dots(
+                simd,
+                first + part * UNROLL,
+                rows.clone(),
+                tile,
+                lane,
+                [zero; UNROLL],
+            );
+            // Putting each part away in memory leaves the registers to the next.
+            *std::hint::black_box(dots) = found;
+        }
+        dots
     }
 
     /// Adds the dense lines `first .. first + 8` to each lane of a pair, times that lane's steps.
@@ -176,7 +197,7 @@ impl Block {
         lane: usize,
     ) {
         let (lines, tile, steps) =
-            (self.group(first, 0..self.length), &mut tile[..self.length], *steps);
+            (self.group::<GROUP>(first, 0..self.length), &mut tile[..self.length], *steps);
         for part in 0..GROUP / in_registers(simd) {
             for at in 0..tile.len() {
                 let mut row = load_pair(simd, &tile[at], lane);

@@ -6,6 +6,7 @@
 mod kernels;
 
 use fearless_simd::prelude::*;
+pub use kernels::in_registers;
 
 use super::buffer::Buffer;
 use super::simd::{load, splat, steps, store, width};
