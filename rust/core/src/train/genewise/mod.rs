@@ -151,12 +151,13 @@ impl Genewise {
             let (layer, directions, moves) =
                 (&network.layers[index], &self.directions[index], &self.targets.moves[index]);
             let hidden = index + 1 < network.layers.len();
+            let boldness = if hidden { temper.hidden } else { temper.output };
             let first = if hidden && index == 0 { FIRST_REACH } else { 1.0 };
             let stepped = if hidden && Some(index) <= last_step { STEP_REACH } else { 1.0 };
-            let gain = moves.gain * temper.boldness * REACH * first * stepped;
-            let shrink = if hidden { SHRINK * temper.boldness } else { 0.0 };
+            let gain = moves.gain * boldness * REACH * first * stepped;
+            let shrink = if hidden { SHRINK * boldness } else { 0.0 };
             let relu = hidden && layer.activation == Activation::Relu;
-            let push = if relu { PUSH * temper.boldness * moves.size } else { 0.0 };
+            let push = if relu { PUSH * boldness * moves.size } else { 0.0 };
             with_scratch(rows + 2 * (layer.inputs + 1), |scratch| {
                 let (residual, scratch) = scratch.split_at_mut(rows);
                 let (gene_tile, offset_tile) = scratch.split_at_mut(layer.inputs + 1);

@@ -9,15 +9,17 @@ const PLENTY: f32 = 40_000.0;
 /// A smoothed loss this many times its least so far means that the layers overshoot together.
 const SETBACK: f64 = 1.15;
 /// What a setback leaves of the nerve, and the least that setbacks leave.
-const RETREAT: (f64, f64) = (0.7, 0.25);
+const RETREAT: (f64, f64) = (0.7, 0.4);
 
 /// The strengths of one generation.
 #[derive(Clone, Copy)]
 pub struct Temper {
     /// What MMX's constant a is multiplied by.
     pub width: f32,
-    /// What the moves asked of the neurons are multiplied by.
-    pub boldness: f32,
+    /// What the moves asked of the hidden neurons are multiplied by.
+    pub hidden: f32,
+    /// The same for the outputs, which setbacks spare: alone, that layer cannot overshoot far.
+    pub output: f32,
     /// A gene of w costs this times w^2, in units of its layer's mean squared input.
     pub weight_cost: f32,
 }
@@ -35,7 +37,8 @@ impl Temper {
         let (cooling, support) = (left.powf(0.65), (rows / PLENTY).powf(0.7).clamp(0.12, 1.0));
         Self {
             width: left.powf(0.75),
-            boldness: cooling * support.min(nerve as f32),
+            hidden: cooling * support.min(nerve as f32),
+            output: cooling * support,
             weight_cost: cooling * (0.2 / rows.sqrt()).clamp(0.0025, 0.01),
         }
     }
@@ -62,6 +65,6 @@ mod tests {
         (0..100).for_each(|_| remember(&mut memory, 1.2));
         assert_eq!(memory[2], 0.7);
         (0..100).for_each(|turn| remember(&mut memory, f64::from(turn)));
-        assert_eq!(memory[2], 0.25);
+        assert_eq!(memory[2], 0.4);
     }
 }
