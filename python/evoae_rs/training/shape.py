@@ -54,7 +54,9 @@ def default_rate(settings: Settings, shape: Shape, rows: int) -> float:
         return 1.0
     small_batch = min(1.0, math.sqrt(batch_rows(settings, rows) / 256))
     if settings.method == "adam":
-        return float(f"{0.003 * small_batch * min(3.0, max(1.0, 256 / max(shape.widths))):.3g}")
+        narrow = min(3.0, max(1.0, 256 / max(shape.widths)))
+        wide = min(1.0, 512 / max(shape.widths[1:-1], default=1))
+        return float(f"{0.003 * small_batch * narrow * wide:.3g}")
     # A loss is a mean over the outputs, so the more there are, the smaller each one's gradient.
     outputs = shape.widths[-1]
     if settings.target is not None:

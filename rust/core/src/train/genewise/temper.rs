@@ -9,7 +9,7 @@ const PLENTY: f32 = 40_000.0;
 /// A smoothed loss this many times its least so far means that the layers overshoot together.
 const SETBACK: f64 = 1.15;
 /// What a setback leaves of the nerve, and the least that setbacks leave.
-const RETREAT: (f64, f64) = (0.7, 0.4);
+const RETREAT: (f64, f64) = (0.6, 0.2);
 
 /// The strengths of one generation.
 #[derive(Clone, Copy)]
@@ -63,8 +63,8 @@ mod tests {
         (0..100).for_each(|turn| remember(&mut memory, [1.1, 0.9][turn % 2]));
         assert_eq!(memory[2], 1.0);
         (0..100).for_each(|_| remember(&mut memory, 1.2));
-        assert_eq!(memory[2], 0.7);
+        assert_eq!(memory[2], 0.6);
         (0..100).for_each(|turn| remember(&mut memory, f64::from(turn)));
-        assert_eq!(memory[2], 0.4);
+        assert_eq!(memory[2], 0.2);
     }
 }
