@@ -8,6 +8,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use arrayvec::ArrayVec;
+
 use crate::{Error, Result};
 
 /// Below this many multiply-adds, handing work to another thread costs more than it saves.
@@ -16,6 +18,8 @@ pub const WORTH_SHARING: usize = 400_000;
 pub const TOUCH: usize = 16;
 /// How long an idle worker stays awake. Waking one takes longer than many phases of a generation.
 const LINGER: Duration = Duration::from_millis(2);
+/// The most tasks that are shared out at a time. They wait on the stack.
+const ROUND: usize = 1024;
 
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
@@ -69,17 +73,40 @@ fn linger() {
 /// Runs every task, on all of the current pool's threads if `work` multiply-adds repay that.
 ///
 /// Outside a pool, or inside another task, the tasks run in order on the calling thread.
-pub fn spread<I: Iterator + Send>(work: usize, tasks: I, run: impl Fn(I::Item) + Sync) {
+pub fn spread<T: Send>(work: usize, tasks: impl Iterator<Item = T>, run: impl Fn(T) + Sync) {
     let alone = work < WORTH_SHARING || IN_TASK.get() || rayon::current_thread_index().is_none();
     if alone || rayon::current_num_threads() == 1 || tasks.size_hint().1 == Some(1) {
         return tasks.for_each(run);
     }
-    let (queue, running) = (Mutex::new(tasks), AtomicUsize::new(0));
-    let next = || queue.lock().ok()?.next();
-    fork(rayon::current_num_threads(), &|| {
+    in_rounds(tasks, &run);
+}
+
+#[inline(never)]
+fn in_rounds<T: Send>(mut tasks: impl Iterator<Item = T>, run: &(impl Fn(T) + Sync)) {
+    let mut round = ArrayVec::<_, ROUND>::new();
+    while let Some(first) = tasks.next() {
+        round.clear();
+        round.extend([first].into_iter().chain(tasks.by_ref().take(ROUND - 1)).map(Some));
+        share(&mut round, run);
+    }
+}
+
+/// Gives each thread the same stretch of the tasks every time, so that their data stays in its
+/// core's caches. A thread that is through takes over the ends of the others' stretches.
+fn share<T: Send>(tasks: &mut [Option<T>], run: &(impl Fn(T) + Sync)) {
+    let (count, threads) = (tasks.len(), rayon::current_num_threads());
+    let (tasks, running) = (Mutex::new(tasks), AtomicUsize::new(0));
+    fork(threads, &|| {
         {
             let _turn = Turn::begin(&running);
-            std::iter::from_fn(next).for_each(&run);
+            let thread = rayon::current_thread_index().unwrap_or(0);
+            let [start, end] = [thread, thread + 1].map(|edge| edge * count / threads);
+            let mut order = (start..end).chain((0..start).rev()).chain((end..count).rev());
+            let next = || {
+                let mut tasks = tasks.lock().ok()?;
+                order.find_map(|index| tasks[index].take())
+            };
+            std::iter::from_fn(next).for_each(run);
         }
         // Waiting here, and not in rayon's join, keeps this thread from being put to sleep.
         let since = Instant::now();

@@ -98,7 +98,7 @@ impl Block {
 
     /// Turns the lines into lists if a product is faster that way.
     pub fn compress_for_product(&mut self) {
-        vectorized!(simd => self.compress(simd, 0.4));
+        vectorized!(simd => self.compress(simd, 0.6));
     }
 
     /// Turns the lines into lists if a sweep, which also writes the tile, is faster that way.
