@@ -10,7 +10,7 @@ use evoae_core::network::loss::Loss;
 use evoae_core::network::pass::Pass;
 use evoae_core::network::rows::{Batch, Disturbance, Examples, Matrix};
 use evoae_core::random::Key;
-use evoae_core::train::gradient::Backward;
+use evoae_core::train::backward::Backward;
 use evoae_core::vectorized;
 use proptest::prelude::*;
 
@@ -74,6 +74,27 @@ proptest! {
     }
 }
 
+#[test]
+fn strands_add_up_to_the_gradient_of_their_rows() {
+    let network = Network::new(&[40, 70, 40], &[Activation::Relu, Activation::Linear]).unwrap();
+    let (genome, rows) = (values(network.genes(), 1.0, 1), values(301 * 40, 0.3, 2));
+    let gradient = |values: &[f32]| {
+        let (rows, mut backward, mut found) =
+            (Matrix { values, columns: 40 }, Backward::default(), Vec::new());
+        with_batch(rows, rows, &Disturbance::default(), |batch| {
+            backward.run(&network, &genome, batch, Loss::Mse, 1e-4)
+        });
+        for (layer, panel) in network.panels() {
+            backward.with_gradient(&network, layer, panel, |part| found.extend_from_slice(part));
+        }
+        found
+    };
+    let parts: Vec<_> = rows.chunks(50 * 40).map(gradient).collect();
+    for (gene, whole) in gradient(&rows).into_iter().enumerate() {
+        assert_close(whole.into(), parts.iter().map(|part| f64::from(part[gene])).sum(), 1e-4);
+    }
+}
+
 fn check_gradient(hidden: Activation, top: Activation, loss: Loss, dropout: f32) {
     let (network, rows) = (Network::new(&[5, 35, 3], &[hidden, top]).unwrap(), 6);
     let genome: Vec<f32> = values(network.genes(), 1.0, 1).iter().map(|gene| 0.4 * gene).collect();
@@ -90,7 +111,7 @@ fn check_gradient(hidden: Activation, top: Activation, loss: Loss, dropout: f32)
         &Disturbance { dropout: vec![dropout], ..Disturbance::default() },
         |batch| {
             backward.run(&network, &genome, batch, loss, 1.0);
-            pass.forward(&network, &genome, batch);
+            pass.forward(&network, &genome, &batch.parts(rows).next().unwrap());
         },
     );
     let mut gradient = Vec::new();

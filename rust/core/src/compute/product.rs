@@ -8,10 +8,22 @@ use super::simd::{prefetch, splat};
 use super::tiles::{LANES, Lanes};
 use crate::vectorized;
 
-/// Sets the first `lanes` lanes of `out[i]` to the dot products of line `i` with those of `tile`.
+/// Sets the first `lanes` lanes of `out[lines[i]]` to the dot products of line `i` with those of `tile`.
 ///
 /// `next` is what the caller multiplies next. Each segment is fetched while the one before it runs.
 pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], next: &[f32]) {
+    continue_product(true, lines, tile, lanes, out, next);
+}
+
+/// Like [`product`], but unless it is the `first` of several it adds to what `out` holds.
+pub fn continue_product(
+    first: bool,
+    lines: &Lines,
+    tile: &[Lanes],
+    lanes: usize,
+    out: &mut [Lanes],
+    next: &[f32],
+) {
     let segments = lines.blocks()[0].segments();
     for segment in 0..segments {
         let upcoming = if segment + 1 < segments {
@@ -26,10 +38,10 @@ pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], n
             upcoming.chunks((SEGMENT * LANES).div_ceil(lines.count()).next_multiple_of(16));
         vectorized!(simd => for (block, out) in lines.blocks().iter().zip(out.chunks_mut(LANES)) {
             let together = if block.sparse { UNROLL } else { in_registers(simd) };
-            for (index, out) in out.chunks_mut(together).enumerate() {
+            for index in 0..out.len().div_ceil(together) {
                 upcoming.by_ref().take(together).flat_map(|piece| piece.iter().step_by(16)).for_each(|value| prefetch(value));
                 for lane in pairs(simd, lanes) {
-                    add_segment(simd, block, index * together, segment, tile, lane, out);
+                    add_segment(simd, block, index * together, (segment, first && segment == 0), tile, lane, out);
                 }
             }
         });
@@ -41,47 +53,47 @@ fn add_segment<S: Simd>(
     simd: S,
     block: &Block,
     first: usize,
-    segment: usize,
+    segment: (usize, bool),
     tile: &[Lanes],
     lane: usize,
     out: &mut [Lanes],
 ) {
     if !block.sparse && in_registers(simd) == GROUP {
         add_lines::<S, GROUP>(simd, block, first, segment, tile, lane, out);
-    } else if !block.sparse || out.len() == UNROLL {
+    } else if !block.sparse || first + UNROLL <= out.len() {
         add_lines::<S, UNROLL>(simd, block, first, segment, tile, lane, out);
     } else {
-        for (line, out) in (first..).zip(out.chunks_mut(1)) {
-            add_lines::<S, 1>(simd, block, line, segment, tile, lane, out);
+        for turn in first..out.len() {
+            add_lines::<S, 1>(simd, block, turn, segment, tile, lane, out);
         }
     }
 }
 
-/// Adds one segment of `N` lines' dot products to those of the segments before it.
+/// Adds one segment of `N` lines' dot products to `out`, or to zero if the sums are `fresh`.
 #[inline(always)]
 fn add_lines<S: Simd, const N: usize>(
     simd: S,
     block: &Block,
     first: usize,
-    segment: usize,
+    (segment, fresh): (usize, bool),
     tile: &[Lanes],
     lane: usize,
     out: &mut [Lanes],
 ) {
-    let mut sums = [[splat(simd, 0.0); 2]; N];
+    let (lines, mut sums) = (block.in_turn::<N>(first, segment), [[splat(simd, 0.0); 2]; N]);
     for i in 0..N {
-        if segment > 0 && i < out.len() {
-            sums[i] = load_pair(simd, &out[i], lane);
+        if !fresh && lines[i] < out.len() {
+            sums[i] = load_pair(simd, &out[lines[i]], lane);
         }
     }
     sums = if block.sparse {
-        block.sparse_dots(simd, first, segment, tile, lane, sums)
+        block.sparse_dots(simd, lines, segment, tile, lane, sums)
     } else {
         block.dense_dots(simd, first, segment * SEGMENT..(segment + 1) * SEGMENT, tile, lane, sums)
     };
     for i in 0..N {
-        if i < out.len() {
-            store_pair(simd, sums[i], &mut out[i], lane);
+        if lines[i] < out.len() {
+            store_pair(simd, sums[i], &mut out[lines[i]], lane);
         }
     }
 }

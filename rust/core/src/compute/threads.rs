@@ -81,6 +81,19 @@ pub fn spread<T: Send>(work: usize, tasks: impl Iterator<Item = T>, run: impl Fn
     in_rounds(tasks, &run);
 }
 
+/// Like [`spread`], for a few long tasks of one size that can also spread their own work.
+///
+/// Unless they divide evenly among the threads they run in order, and do so.
+pub fn spread_evenly<T: Send>(
+    work: usize,
+    tasks: impl ExactSizeIterator<Item = T>,
+    run: impl Fn(T) + Sync,
+) {
+    let even = rayon::current_thread_index().is_some()
+        && tasks.len().is_multiple_of(rayon::current_num_threads());
+    spread(if even { work } else { 0 }, tasks, run);
+}
+
 #[inline(never)]
 fn in_rounds<T: Send>(mut tasks: impl Iterator<Item = T>, run: &(impl Fn(T) + Sync)) {
     let mut round = ArrayVec::<_, ROUND>::new();

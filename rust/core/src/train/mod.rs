@@ -1,8 +1,9 @@
 //! The training methods, behind one trait, and the session that runs any of them.
 
+pub mod backward;
 mod batches;
 pub mod genewise;
-pub mod gradient;
+mod gradient;
 mod hebbian;
 pub mod optimizer;
 pub mod session;

@@ -47,24 +47,23 @@ impl Block {
         values.as_chunks().0.iter().zip(positions.as_chunks().0)
     }
 
-    /// Adds to `sums` the dot products of one segment of the sparse lines `first .. first + N`.
+    /// Adds to `sums` the dot products of one segment of some sparse lines.
     ///
     /// Each line is summed in order, so the result has the same bits as [`Block::dense_dots`].
     #[inline(always)]
     pub fn sparse_dots<S: Simd, const N: usize>(
         &self,
         simd: S,
-        first: usize,
+        lines: [usize; N],
         segment: usize,
         tile: &[Lanes],
         lane: usize,
         mut sums: [Pair<S>; N],
     ) -> [Pair<S>; N] {
-        let entries =
-            self.entries[segment][first..first + N].iter().fold(0, |most, &own| most.max(own));
+        let entries = lines.iter().fold(0, |most, &line| most.max(self.entries[segment][line]));
         let mut lists = [(&[][..], &[][..]); N];
         for i in 0..N {
-            lists[i] = self.list(first + i, segment, entries, tile);
+            lists[i] = self.list(lines[i], segment, entries, tile);
         }
         for at in 0..entries {
             for i in 0..N {

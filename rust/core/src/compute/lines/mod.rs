@@ -41,6 +41,8 @@ pub struct Block {
     positions: Vec<u32>,
     /// The length of each line's list, for each segment.
     entries: Vec<[usize; LANES]>,
+    /// For each segment, the lines from the longest list to the shortest. Set for products only.
+    ranking: Vec<[u16; LANES]>,
 }
 
 impl Block {
@@ -99,6 +101,28 @@ impl Block {
     /// Turns the lines into lists if a product is faster that way.
     pub fn compress_for_product(&mut self) {
         vectorized!(simd => self.compress(simd, 0.6));
+        if !self.sparse {
+            return;
+        }
+        let segments = self.segments();
+        for (ranking, entries) in grow(&mut self.ranking, segments).iter_mut().zip(&self.entries) {
+            let ranking = &mut ranking[..self.count];
+            for (line, key) in ranking.iter_mut().enumerate() {
+                *key = ((SEGMENT - entries[line]) * LANES + line) as u16;
+            }
+            ranking.sort_unstable();
+            ranking.iter_mut().for_each(|key| *key %= LANES as u16);
+        }
+    }
+
+    /// The lines of a product that are `first .. first + N` in the order in which it takes them.
+    ///
+    /// Lists that run side by side last as long as the longest, so like ones go together.
+    #[inline(always)]
+    pub fn in_turn<const N: usize>(&self, first: usize, segment: usize) -> [usize; N] {
+        std::array::from_fn(|i| {
+            if self.sparse { self.ranking[segment][first + i].into() } else { first + i }
+        })
     }
 
     /// Turns the lines into lists if a sweep, which also writes the tile, is faster that way.
