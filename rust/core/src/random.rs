@@ -26,7 +26,7 @@ pub enum Purpose {
 }
 
 /// The address of a stream of random numbers.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Key(u64);
 
 impl Key {

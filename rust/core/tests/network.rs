@@ -26,6 +26,7 @@ fn with_batch<T>(
         rows: &rows,
         disturbance,
         key: Key::default(),
+        series: None,
     })
 }
 

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::activation::{Activation, to_log_odds};
 use super::loss::Loss;
-use super::rows::Batch;
+use super::rows::{Batch, Series};
 use super::{Layer, Network};
 use crate::compute::lines::Lines;
 use crate::compute::product::product;
@@ -45,7 +45,11 @@ pub struct Pass {
     signals: Vec<Signals>,
     targets: Tiles,
     own_targets: bool,
-    lines: Lines,
+    /// The batch that is loaded, if it can be known again.
+    held: Option<(Series, Key)>,
+    /// The rows of the input, and those of the latest hidden layer.
+    lines: [Lines; 2],
+    input_laid_out: bool,
 }
 
 thread_local! {
@@ -63,6 +67,7 @@ impl Pass {
 
     /// The tiles that the first layer reads, for the caller to fill.
     pub fn input_mut(&mut self) -> &mut Tiles {
+        (self.held, self.input_laid_out) = (None, false);
         &mut grow(&mut self.signals, 1)[0].outs
     }
 
@@ -91,7 +96,11 @@ impl Pass {
 
     /// Loads a batch's inputs, with their noise, and its targets.
     pub fn load(&mut self, batch: &Batch) {
-        let noise = batch.disturbance.noise;
+        let (noise, identity) =
+            (batch.disturbance.noise, batch.series.map(|series| (series, batch.key)));
+        if identity.is_some() && identity == self.held {
+            return;
+        }
         batch.load(batch.examples.inputs, self.input_mut());
         self.own_targets = noise > 0.0 || batch.examples.targets.is_some();
         if self.own_targets {
@@ -100,6 +109,7 @@ impl Pass {
         if noise > 0.0 {
             batch.disturbance.noise_kind.corrupt(noise, batch.key.at(0), self.input_mut());
         }
+        self.held = identity;
     }
 
     /// Runs one layer on the loaded batch, with its dropout.
@@ -115,7 +125,10 @@ impl Pass {
         let (below, above) = grow(&mut self.signals, index + 2).split_at_mut(index + 1);
         let (input, Signals { nets, outs, dropped, .. }) = (&below[index].outs, &mut above[0]);
         let (rows, activation) = (input.rows(), layer.activation);
-        self.lines.take_rows(input.view());
+        let lines = &mut self.lines[index.min(1)];
+        if index > 0 || !std::mem::replace(&mut self.input_laid_out, true) {
+            lines.take_rows(input.view());
+        }
         nets.reshape(rows, layer.outputs);
         outs.reshape(rows, layer.outputs);
         *dropped = false;
@@ -123,7 +136,7 @@ impl Pass {
         spread(rows.max(TOUCH) * layer.genes().len(), tiles, |(panel, (nets, outs))| {
             let lanes = lanes_in(layer.outputs, panel);
             as_tile(&genome[layer.panel(panel)], layer.inputs + 1, |genes| {
-                product(&self.lines, genes, lanes, nets, &genome[layer.panel(panel + 1)]);
+                product(lines, genes, lanes, nets, &genome[layer.panel(panel + 1)]);
                 activate(activation, &genes[layer.inputs], lanes, nets, outs);
             });
         });

@@ -1,5 +1,7 @@
 //! Rows of data, and their way into tiles.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::Deserialize;
@@ -147,6 +149,18 @@ impl Disturbance {
     }
 }
 
+/// A promise that batches which carry it and have equal keys hold equal values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Series(u64);
+
+impl Series {
+    /// A series that is unlike any other.
+    pub fn begin() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
 /// Some rows of a set of examples, and how they are disturbed.
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
@@ -158,6 +172,8 @@ pub struct Batch<'a> {
     pub disturbance: &'a Disturbance,
     /// The stream that they are drawn from.
     pub key: Key,
+    /// With a series, a pass that holds this batch already need not load it again.
+    pub series: Option<Series>,
 }
 
 impl Batch<'_> {

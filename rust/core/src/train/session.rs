@@ -14,7 +14,7 @@ use super::{Generation, Method};
 use crate::compute::buffer::Buffer;
 use crate::compute::threads::Stop;
 use crate::network::Network;
-use crate::network::rows::{Batch, Disturbance, Examples};
+use crate::network::rows::{Batch, Disturbance, Examples, Series};
 use crate::network::score::{CustomLoss, Scorer};
 use crate::random::{Key, Purpose};
 use crate::{Result, require};
@@ -221,6 +221,7 @@ impl Session {
         );
         let (clock, Record { seconds: before, generation: first, .. }) =
             (Instant::now(), self.progress.now);
+        let series = Series::begin();
         let seconds_now = || before + clock.elapsed().as_secs_f64();
         while self.progress.stop_reason.is_none() {
             let Record { generation, .. } = self.progress.now;
@@ -239,7 +240,7 @@ impl Session {
                 break;
             }
             stop.check()?;
-            self.step(splits.train, stop)?;
+            self.step(splits.train, series, stop)?;
         }
         self.progress.now.seconds = seconds_now();
         Ok(())
@@ -253,7 +254,7 @@ impl Session {
         limits.seconds.is_some_and(|budget| now.seconds >= budget).then_some(StopReason::Seconds)
     }
 
-    fn step(&mut self, train: Examples, stop: &Stop) -> Result<()> {
+    fn step(&mut self, train: Examples, series: Series, stop: &Stop) -> Result<()> {
         let (progress, settings) = (self.spent() as f32, &self.settings);
         let (number, now) = (self.progress.now.generation, &mut self.progress.now);
         let batch_number = number / settings.batch_generations;
@@ -268,6 +269,7 @@ impl Session {
             rows: self.batches.get(batch_number),
             disturbance: &settings.disturbance,
             key,
+            series: Some(series),
         };
         let (network, scorer) = (&self.network, &mut self.scorer);
         let outcome = self.method.step(Generation {
@@ -309,6 +311,7 @@ impl Session {
             rows: &self.every_row[..rows],
             disturbance: &Disturbance::default(),
             key: Key::default(),
+            series: None,
         };
         self.scorer.score_one(&self.network, &self.candidate, &batch, stop)
     }

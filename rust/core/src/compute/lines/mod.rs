@@ -158,13 +158,13 @@ impl Block {
                 for at in steps(simd, values.len()) {
                     let value = load(simd, values, at);
                     let keep = value.simd_ne(0.0);
-                    store(simd, splat(simd, 0.0), values, at);
                     store(simd, value.compress(keep), values, kept);
-                    S::u32s::splat(simd, 0).store_slice(&mut positions[at..at + width(simd)]);
                     let places = (lane + (first + at) as u32).min(last).compress(keep);
                     places.store_slice(&mut positions[kept..kept + width(simd)]);
                     kept += keep.to_bitmask().count_ones() as usize;
                 }
+                values[kept..].fill(0.0);
+                positions[kept..].fill(0);
                 entries[line] = kept;
             }
         }
