@@ -215,8 +215,8 @@ class Options(Operators):
         p.either(
             p.integer(1), lambda value: isinstance(value, str) and value == "all", " or `all`"
         ),
-        "Rows in a batch, or `all`. Default: 256; 64 for ssga.",
-        lambda s: 64 if s.method == "ssga" else 256,
+        "Rows in a batch, or `all`. Default: 192 for genewise, 64 for ssga, else 256.",
+        lambda s: {"genewise": 192, "ssga": 64}.get(s.method or "", 256),
     )
     batch_generations: int | None = setting(
         p.integer(1),
