@@ -6,7 +6,9 @@ from statistics import median
 from bench.common import NETWORKS, isolated, print_table, trainer_for
 
 ADAM_SETTINGS = [
-    {"rate": rate, "batch_size": batch} for batch in (128, 256) for rate in (0.001, 0.002, 0.004)
+    {"rate": rate, "batch_size": batch}
+    for batch in (64, 128, 256)
+    for rate in (0.001, 0.002, 0.004, 0.008)
 ]
 HEADER = ["method", "settings", "at 20%", "at 50%", "at the end", "seeds at the end"]
 

@@ -36,6 +36,9 @@ def evotorch_race(algorithm, data, seconds, threads, deviation, rate, seed=0):
     import logging
 
     import torch
+
+    # EvoTorch 0.6 decorates two helpers with TorchScript, which PyTorch has dropped.
+    torch.jit.script = lambda function: function
     from evotorch import Problem, algorithms
 
     logging.getLogger("evotorch").setLevel(logging.ERROR)
