@@ -6,6 +6,8 @@
 const COLDEST: f32 = 0.01;
 /// With fewer training rows than this, bold moves mostly fit the noise.
 const PLENTY: f32 = 40_000.0;
+/// [`Temper::weight_cost`] at the start.
+const WEIGHT_COST: f32 = 0.0025;
 /// A smoothed loss this many times its least so far means that the layers overshoot together.
 const SETBACK: f64 = 1.15;
 /// What a setback leaves of the nerve, and the least that setbacks leave.
@@ -36,10 +38,10 @@ impl Temper {
         let (left, rows) = ((1.0 - progress).max(COLDEST), rows as f32);
         let (cooling, support) = (left.powf(0.65), (rows / PLENTY).powf(0.7).clamp(0.12, 1.0));
         Self {
-            width: left.powf(0.75),
+            width: left.powf(0.75) * support.powf(0.25),
             hidden: cooling * support.min(nerve as f32),
             output: cooling * support,
-            weight_cost: cooling * (0.2 / rows.sqrt()).clamp(0.0025, 0.01),
+            weight_cost: cooling * WEIGHT_COST,
         }
     }
 }
