@@ -49,7 +49,7 @@ def _is_feature(column: pl.Series, decimal: str) -> bool:
     if not (column.dtype.is_numeric() or column.dtype == pl.String):
         return False
     values, bad = parse_numbers(column, decimal)
-    numbers = values.drop_nulls().to_numpy()
+    numbers = values.to_numpy()
     numbers = numbers[~np.isnan(numbers)]
     if bad is not None and bad.sum() > len(numbers):
         if 2 * (with_unit := column.str.contains(_WITH_UNIT)).sum() > bad.sum():

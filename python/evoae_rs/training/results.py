@@ -44,7 +44,7 @@ SUMMARY_COLUMNS = {
     "data_hash": str,
 }
 #: After an interrupt, the time that scoring each split may take. A slower one is left null.
-_HURRIED_SECONDS = 0.15
+_HURRIED_SECONDS = 0.1
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ pub fn infer<T: Number>(
                 sound.store(false, Ordering::Relaxed);
             }
             for (index, layer) in layers.iter().enumerate() {
-                pass.advance(layer, index, genome);
+                pass.advance(layer, index, genome, stop);
             }
             let mut result = std::mem::take(pass.input_mut());
             if report == Report::SquaredErrors {

@@ -11,7 +11,7 @@ use super::{Layer, Network};
 use crate::compute::lines::Lines;
 use crate::compute::product::product;
 use crate::compute::simd::{load, splat, steps, store};
-use crate::compute::threads::{TOUCH, spread};
+use crate::compute::threads::{Stop, TOUCH, spread};
 use crate::compute::tiles::{LANES, Lanes, Tiles, as_tile, flat, flat_mut, grow, lanes_in};
 use crate::random::Key;
 use crate::{specialized, vectorized};
@@ -90,7 +90,7 @@ impl Pass {
     pub fn forward(&mut self, network: &Network, genome: &[f32], batch: &Batch) {
         self.load(batch);
         for index in 0..network.layers.len() {
-            self.advance_in(network, index, genome, batch);
+            self.advance_in(network, index, genome, batch, &Stop::default());
         }
     }
 
@@ -113,15 +113,22 @@ impl Pass {
     }
 
     /// Runs one layer on the loaded batch, with its dropout.
-    pub fn advance_in(&mut self, network: &Network, index: usize, genome: &[f32], batch: &Batch) {
-        self.advance(&network.layers[index], index, genome);
+    pub fn advance_in(
+        &mut self,
+        network: &Network,
+        index: usize,
+        genome: &[f32],
+        batch: &Batch,
+        stop: &Stop,
+    ) {
+        self.advance(&network.layers[index], index, genome, stop);
         if let Some(&rate) = batch.disturbance.dropout.get(index).filter(|&&rate| rate > 0.0) {
             self.signals[index + 1].drop_out(rate, batch.key.at(index as u64 + 1));
         }
     }
 
-    /// Runs `layer` as the `index`-th of this pass.
-    pub fn advance(&mut self, layer: &Layer, index: usize, genome: &[f32]) {
+    /// Runs `layer` as the `index`-th of this pass. Once `stop` is raised its outputs mean nothing.
+    pub fn advance(&mut self, layer: &Layer, index: usize, genome: &[f32], stop: &Stop) {
         let (below, above) = grow(&mut self.signals, index + 2).split_at_mut(index + 1);
         let (input, Signals { nets, outs, dropped, .. }) = (&below[index].outs, &mut above[0]);
         let (rows, activation) = (input.rows(), layer.activation);
@@ -134,6 +141,9 @@ impl Pass {
         *dropped = false;
         let tiles = nets.tiles_mut().zip(outs.tiles_mut()).enumerate();
         spread(rows.max(TOUCH) * layer.genes().len(), tiles, |(panel, (nets, outs))| {
+            if stop.raised() {
+                return;
+            }
             let lanes = lanes_in(layer.outputs, panel);
             as_tile(&genome[layer.panel(panel)], layer.inputs + 1, |genes| {
                 product(lines, genes, lanes, nets, &genome[layer.panel(panel + 1)]);

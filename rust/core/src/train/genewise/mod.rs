@@ -208,14 +208,15 @@ impl Method for Genewise {
         let centre = &self.population.children()[0];
         self.pass.load(&batch);
         for index in 0..network.layers.len() {
+            self.pass.advance_in(network, index, centre, &batch, stop);
             stop.check()?;
-            self.pass.advance_in(network, index, centre, &batch);
         }
         let squared = self.pass.total_loss(network, Loss::Mse);
         let total =
             if self.loss == Loss::Mse { squared } else { self.pass.total_loss(network, self.loss) };
         let error = (squared / (rows * top.outputs) as f64).sqrt() as f32;
         self.targets.aim_outputs(network, &self.pass, self.loss, error, progress);
+        stop.check()?;
         self.targets.aim_hidden(network, &self.pass, centre, order.at(0), stop)?;
         self.lay_out_directions(network, order.at(1));
         self.select_genes(network, temper, stop);
