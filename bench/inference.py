@@ -30,8 +30,8 @@ def ours(folder, count, threads):
 
 def pytorch(folder, count, threads):
     import torch
-    from torch.nn.functional import linear
     from evoae_rs.storage.model_file import load_model
+    from torch.nn.functional import linear
 
     from bench.torch_peer import build
 
