@@ -131,6 +131,11 @@ def test_signed_data_gets_a_linear_output_and_pixels_a_logistic_one():
     assert outputs == ["linear", "logistic", "logistic", "linear"]
 
 
+def test_a_checkpoint_interval_shorter_than_a_generation_still_lets_the_run_advance():
+    model = Autoencoder(method="hebbian", generations=4, checkpoint_seconds=1e-30).fit(ROWS)
+    assert model.summary_["generations"][0] == 4
+
+
 SMALL = st.integers(-2, 40) | st.floats() | st.sampled_from([1e-30, 1e18, 2**63, 2**64, 0.5, 0.999])
 ANYTHING = (
     SMALL

@@ -206,7 +206,7 @@ impl Session {
         generations.max(limits.seconds.map_or(0.0, |budget| (now.seconds / budget).min(1.0)))
     }
 
-    /// Trains until the run ends, or for about `seconds`, or for `generations`.
+    /// Trains until the run ends, or for `generations`, or for about `seconds` but at least once.
     pub fn advance(
         &mut self,
         splits: Splits,
@@ -235,7 +235,7 @@ impl Session {
             self.progress.stop_reason = self.progress.stop_reason.or(spent);
             if self.progress.stop_reason.is_some()
                 || generation - first >= generations
-                || self.progress.now.seconds - before > seconds
+                || (generation > first && self.progress.now.seconds - before > seconds)
             {
                 break;
             }
