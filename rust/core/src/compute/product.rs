@@ -8,7 +8,7 @@ use super::simd::{prefetch, splat};
 use super::tiles::{LANES, Lanes};
 use crate::vectorized;
 
-/// Sets the first `lanes` lanes of `out[lines[i]]` to the dot products of line `i` with those of `tile`.
+/// Sets the first `lanes` lanes of `out[i]` to the dot products of line `i` with those of `tile`.
 ///
 /// `next` is what the caller multiplies next. Each segment is fetched while the one before it runs.
 pub fn product(lines: &Lines, tile: &[Lanes], lanes: usize, out: &mut [Lanes], next: &[f32]) {
