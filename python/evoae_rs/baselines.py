@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evoae_rs.arrays import Array, Floats, chunks
-from evoae_rs.cores import one_blas_thread
+from evoae_rs.system.cores import one_blas_thread
 
 #: Up to this many columns PCA is exact; beyond, it is scikit-learn's randomised SVD.
 EXACT_COLUMNS = 2048

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A setting, a file or some data cannot be used."""
 
 
+class OccupiedError(InputError):
+    """A run's folder is in use. Each interface adds the remedies that it has."""
+
+
 def nearest(name: object, known: Iterable[str]) -> str:
     """Return a hint at the known name that was probably meant, or nothing."""
     by_case = {option.lower(): option for option in known}

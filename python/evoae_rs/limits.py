@@ -1,8 +1,7 @@
 """Stated limits, and the check of a job's size against free memory."""
 
-from pathlib import Path
-
 from evoae_rs.errors import InputError
+from evoae_rs.system.memory import available_memory
 
 MAX_GENES = 500_000_000
 MAX_POPULATION = 100_000
@@ -11,18 +10,6 @@ MAX_COLUMNS = 1_000_000
 MAX_LAYERS = 64
 MAX_UNPACKED_BYTES = 256 * 2**30
 MAX_RUNS = 100_000
-
-
-def available_memory() -> int:
-    """Return the bytes that this process can still take, within a container's limit if any."""
-    import psutil
-
-    free = int(psutil.virtual_memory().available)
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        path = Path("/sys/fs/cgroup", name)
-        if path.is_file() and (limit := path.read_text().strip()).isdigit():
-            free = min(free, int(limit) - int(psutil.Process().memory_info().rss))
-    return free
 
 
 def check_memory(size: float, what: str, advice: str) -> None:

@@ -153,15 +153,6 @@ def row_means(squares: Floats) -> Doubles:
     return means
 
 
-def describe_bits(codes: Floats) -> dict[str, float]:
-    """Return how many binary codes differ, and their `bit_balance`."""
-    distinct = len(np.unique(np.packbits(codes > 0, axis=1), axis=0))
-    return {
-        "distinct_codes": distinct,
-        "bit_balance": bit_balance(codes.mean(axis=0, dtype=np.float64)),
-    }
-
-
 def bit_balance(shares: Array) -> float:
     """Return 1 if every bit is set in half of the rows, falling to 0 if no bit ever changes."""
     return float(np.mean(1 - np.abs(2 * shares - 1)))

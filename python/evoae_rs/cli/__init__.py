@@ -7,6 +7,9 @@ import typer
 
 from evoae_rs import __version__
 from evoae_rs.cli import experiments, training, using
+from evoae_rs.cli.options import INTERRUPTED
+from evoae_rs.system.memory import fit_within_ulimit
+from evoae_rs.system.signals import interruptible
 
 app = typer.Typer(
     name="evoae-rs",
@@ -44,6 +47,7 @@ def _root(
     ),
 ) -> None:
     """Train autoencoders by evolution, compare methods, and get codes and anomaly scores."""
+    fit_within_ulimit()
 
 
 def main() -> None:
@@ -51,7 +55,11 @@ def main() -> None:
     # The core has its own threads; those that BLAS starts on import would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        app()
+        with interruptible(resend=False) as signals:
+            try:
+                app()
+            except SystemExit as ending:
+                sys.exit(128 + signals.number if ending.code == INTERRUPTED else ending.code)
     except (ValueError, OSError, MemoryError) as fault:
         print(f"error: {str(fault) or 'out of memory'}", file=sys.stderr)
         sys.exit(2)

@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from types import TracebackType
 from typing import Self
 
@@ -9,8 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from evoae_rs.errors import listing
+from evoae_rs.storage.records import Status
 from evoae_rs.training.run import Observer
-from evoae_rs.training.stage import Record
 from evoae_rs.training.trainer import Trainer
 
 #: Seconds between lines of progress when standard error is a file or a pipe.
@@ -34,11 +36,12 @@ _FIGURES = {
 
 
 def note(text: str) -> None:
-    """Print a remark to standard error."""
-    print(text, file=sys.stderr)
+    """Print a remark to standard error. A run goes on without one that cannot be shown."""
+    with suppress(OSError):
+        print(text, file=sys.stderr)
 
 
-def print_figures(figures: Record) -> None:
+def print_figures(figures: Mapping[str, object]) -> None:
     """Print those of a summary's or an evaluation's figures that exist."""
     for name, label in _FIGURES.items():
         if (value := figures.get(name)) is not None:
@@ -66,7 +69,8 @@ class ProgressBar(Observer):
         trace: TracebackType | None,
     ) -> None:
         if self._live:
-            self._bar.stop()
+            with suppress(OSError):
+                self._bar.stop()
 
     def begin(self, trainer: Trainer) -> None:
         plan = trainer.plan
@@ -77,13 +81,13 @@ class ProgressBar(Observer):
         if not self._quiet:
             shape = "-".join(map(str, plan.shape.widths))
             note(
-                f"{plan.settings.method} on {shape} ({plan.shape.genes:,} genes), "
+                f"{plan.settings.method.name} on {shape} ({plan.shape.genes:,} genes), "
                 f"{len(plan.splits.train[0]):,} training rows"
             )
         if self._live:
             self._bar.start()
 
-    def update(self, status: Record) -> None:
+    def update(self, status: Status) -> None:
         share, seconds = status["progress"], status["seconds"]
         left = round(seconds * (1 - share) / share) if share else 0
         text = (
@@ -92,7 +96,8 @@ class ProgressBar(Observer):
             "left"
         )
         if self._live:
-            self._bar.update(self._task, completed=share, description=text, refresh=True)
+            with suppress(OSError):
+                self._bar.update(self._task, completed=share, description=text, refresh=True)
         elif not self._quiet and (
             time.monotonic() - self._logged > _LOG_SECONDS or status["stop_reason"]
         ):

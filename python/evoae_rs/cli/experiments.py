@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from evoae_rs.cli.options import Quiet
+from evoae_rs.cli.options import INTERRUPTED, Quiet
 
 
 def experiment(
@@ -48,7 +48,7 @@ def experiment(
         )
     except KeyboardInterrupt:
         note("interrupted; the same command carries on")
-        raise typer.Exit(130) from None
+        raise typer.Exit(INTERRUPTED) from None
     failed = summary.filter(summary["error"].is_not_null())
     if len(failed) < len(summary):
         print(error_table(summary).markdown())

@@ -7,12 +7,15 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from evoae_rs.settings import DECLARED, KEYS
+from evoae_rs.settings import DECLARED, spelt
 from evoae_rs.settings.declaration import declarations
+from evoae_rs.settings.methods import METHODS
 from evoae_rs.settings.options import Reading
 from evoae_rs.settings.parsers import FLAG
 
 Command = TypeVar("Command", bound=Callable[..., None])
+#: A command's exit status after any signal. `main` turns it into that signal's own.
+INTERRUPTED = 130
 READING = tuple(declarations(Reading))
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or a model file.")]
@@ -23,7 +26,11 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 
 def flag_of(name: str) -> str:
     """Return a setting's option."""
-    return "--" + KEYS[name].replace("_", "-")
+    return "--" + spelt(name)
+
+
+def _shown(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def help_of(name: str) -> str:
@@ -33,9 +40,12 @@ def help_of(name: str) -> str:
     if declared.parser.choices:
         text += f" One of: {', '.join(declared.parser.choices)}."
     if default is not None and default is not False and not callable(default):
-        text += (
-            f" Default: {','.join(map(str, default)) if isinstance(default, tuple) else default}."
-        )
+        own = [
+            f"{_shown(entry.defaults[name])} for {method}, "
+            for method, entry in METHODS.items()
+            if name in entry.defaults
+        ]
+        text += f" Default: {''.join(own)}{'else ' if own else ''}{_shown(default)}."
     return text
 
 

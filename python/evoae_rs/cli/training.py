@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evoae_rs.cli.options import Overwrite, Quiet, with_settings
-from evoae_rs.errors import InputError
-from evoae_rs.settings import BUDGETS, DECLARED, Settings, overridden, parse
+from evoae_rs.cli.options import INTERRUPTED, Overwrite, Quiet, with_settings
+from evoae_rs.errors import InputError, OccupiedError
+from evoae_rs.settings import BUDGETS, DECLARED, Given, overridden, parse
 
 if TYPE_CHECKING:
     from evoae_rs.data.dataset import Dataset
@@ -41,7 +42,7 @@ def train(
     from evoae_rs.storage.run_folder import located, read_config
     from evoae_rs.training import run
 
-    settings = Settings(
+    settings = Given(
         **{"data": "digits", **overridden(read_config(config) if config else {}, located(given))}
     )
     if out is None:
@@ -77,7 +78,7 @@ def resume(
     _watch(lambda observer: run.resume(folder, changes, _read, observer), folder, quiet)
 
 
-def _read(settings: Settings) -> "Dataset":
+def _read(settings: Given) -> "Dataset":
     from evoae_rs.data.sources import load_with_test
 
     if settings.data is None:
@@ -96,13 +97,19 @@ def _watch(work: "Callable[[Observer], Results]", folder: Path, quiet: bool) -> 
         with ProgressBar(quiet=quiet) as bar:
             summary = work(bar).summary
     except Interrupted as interrupt:
-        summary, status = interrupt.results.summary, 143 if interrupt.terminated else 130
+        summary, status = interrupt.results.summary, INTERRUPTED
         note(f"interrupted; `evoae-rs resume {folder}` carries on")
+    except OccupiedError as fault:
+        raise InputError(
+            f"{fault}; choose another --out, add --overwrite, or use `evoae-rs resume`"
+        ) from None
     if summary["stop_reason"] == "diverged":
         note(f"warning: {DIVERGED}")
-    print(
-        f"saved {folder}: {summary['generations']:,} generations in {summary['seconds']:.1f} s, "
-        f"stopped by {summary['stop_reason']}"
-    )
-    print_figures(summary)
+    # After a hang-up there is no terminal to print to.
+    with suppress(*[OSError] if status else []):
+        print(
+            f"saved {folder}: {summary['generations']:,} generations "
+            f"in {summary['seconds']:.1f} s, stopped by {summary['stop_reason']}"
+        )
+        print_figures(summary)
     raise typer.Exit(status)

@@ -8,12 +8,12 @@ import typer
 
 from evoae_rs.cli.options import READING, Data, Overwrite, Run, with_settings
 from evoae_rs.errors import InputError
-from evoae_rs.settings import Settings, parse
+from evoae_rs.settings import Given, parse
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from evoae_rs.apply import Compute, Source
+    from evoae_rs.inference.apply import Compute, Source
     from evoae_rs.model import Model
 
 Out = Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .parquet or .csv.")]
@@ -26,10 +26,10 @@ class _Job:
     def __init__(
         self, run: Path, options: dict[str, Any], *, classifier: bool | None = False
     ) -> None:
-        from evoae_rs.cores import threads_for
         from evoae_rs.storage.model_file import load_model
+        from evoae_rs.system.cores import threads_for
 
-        self.settings = Settings(**parse(options))
+        self.settings = Given(**parse(options))
         self.model: Model = load_model(run)
         self.threads = threads_for(self.settings.n_jobs)
         self.missing = self.settings.missing or self.model.schema.missing
@@ -47,7 +47,7 @@ class _Job:
         return open_source(data, self.settings)
 
     def stream(self, data: str, compute: "Compute") -> "Iterator[pl.DataFrame]":
-        from evoae_rs.apply import stream
+        from evoae_rs.inference.apply import stream
 
         return stream(self.model, self.open(data), self.missing, compute)
 
@@ -75,7 +75,7 @@ def evaluate(run: Run, data: Data, **options: Any) -> None:
 
     Of data that brings its own test rows, such as an IDX folder, those are used.
     """
-    from dataclasses import replace
+    from dataclasses import asdict, replace
 
     from evoae_rs.cli.display import print_figures
     from evoae_rs.data.sources import load
@@ -85,7 +85,7 @@ def evaluate(run: Run, data: Data, **options: Any) -> None:
     job = _Job(run, options, classifier=None)
     dataset = load(data, job.settings)
     split = scaled_dataset(replace(job.model.schema, missing=job.missing), dataset.test or dataset)
-    print_figures({"rows": len(split[0]), **measure(job.model, split, job.threads)})
+    print_figures({"rows": len(split[0]), **asdict(measure(job.model, split, job.threads))})
 
 
 @_common
@@ -100,7 +100,7 @@ def encode(
     **options: Any,
 ) -> None:
     """Write the code of each row: code_0, code_1, ..."""
-    from evoae_rs.apply import Encoder
+    from evoae_rs.inference.apply import Encoder
 
     job = _Job(run, options)
     encoder = Encoder(job.model, job.threads, packed)
@@ -118,7 +118,7 @@ def decode(
     **options: Any,
 ) -> None:
     """Write the rows that codes stand for, in the data's own units."""
-    from evoae_rs.apply import decoded
+    from evoae_rs.inference.apply import decoded
 
     job = _Job(run, options)
     _write(decoded(job.model, job.open(codes), job.threads), out, codes, overwrite)
@@ -139,7 +139,7 @@ def score(
 
     Without --false-alarm-rate or --missing, those that the model was trained with apply.
     """
-    from evoae_rs.apply import scorer
+    from evoae_rs.inference.apply import scorer
 
     job = _Job(run, options)
     threshold, flagged = job.model.threshold(job.settings.false_alarm_rate), []
@@ -156,7 +156,7 @@ def score(
 @_common
 def predict(run: Run, data: Data, out: Out, overwrite: Overwrite = False, **options: Any) -> None:
     """Write a classifier's prediction for each row, and its probability."""
-    from evoae_rs.apply import predictor
+    from evoae_rs.inference.apply import predictor
 
     job = _Job(run, options, classifier=True)
     _write(job.stream(data, predictor(job.model, job.threads)), out, data, overwrite)
@@ -169,7 +169,7 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, with its scaling inside."""
-    from evoae_rs.export import export_onnx
+    from evoae_rs.inference.export import export_onnx
 
     _check_free(out, overwrite)
     export_onnx(_Job(run, {}, classifier=None).model, out, part)

@@ -114,6 +114,13 @@ class Dataset:
             first_row=first_row,
         )
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that the rows take."""
+        own = 0 if self.array is None else self.array.nbytes
+        own += 0 if self.frame is None else int(self.frame.estimated_size())
+        return own + (self.test.nbytes if self.test else 0)
+
     def choose(
         self, wanted: Sequence[str] | None, excluded: Sequence[str], target: str | None
     ) -> Columns:

@@ -12,7 +12,7 @@ from evoae_rs.data.dataset import Columns, Dataset
 from evoae_rs.data.scaling import Scaler, fit_scaler
 from evoae_rs.errors import InputError
 from evoae_rs.limits import check_columns, check_memory
-from evoae_rs.settings import Settings
+from evoae_rs.settings.resolved import DataSettings
 
 #: Inputs and, for a classifier, one-hot targets.
 Split = tuple[Floats, Floats | None]
@@ -53,6 +53,12 @@ class Splits:
     #: The test rows' classes, if the data came with any. They only colour a report.
     test_labels: Array | None
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that the rows take."""
+        parts = (*self.train, *self.validation, *(self.test or ()))
+        return sum(part.nbytes for part in parts if part is not None)
+
 
 def windows(rows: Array, window: int, incomplete: Array | None = None) -> Array:
     """Return each run of `window` rows as one row, oldest first, skipping those with a gap."""
@@ -72,7 +78,9 @@ def default_shares(rows: int) -> tuple[float, ...]:
     return next((shares for below, shares in _SHARES if rows < below), (98, 1, 1))
 
 
-def _cut(rows: Array, shares: Sequence[float], settings: Settings, own_test: bool) -> list[Array]:
+def _cut(
+    rows: Array, shares: Sequence[float], settings: DataSettings, own_test: bool
+) -> list[Array]:
     shares = (*shares[:2], 0 if own_test else shares[2])
     validation, test = (
         max(1, round(len(rows) * share / sum(shares))) if share else 0 for share in shares[1:]
@@ -123,12 +131,10 @@ def scaled_dataset(schema: Schema, dataset: Dataset) -> Split:
     return scaled(schema, *dataset.values(schema.columns, schema.missing), labels)
 
 
-def make_splits(dataset: Dataset, settings: Settings, known: Schema | None) -> Splits:
+def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) -> Splits:
     """Split and scale data. A starting model brings its `known` columns and scaler."""
-    window, missing, target = settings.window or 1, settings.missing or "error", settings.target
-    columns = (
-        known.columns if known else dataset.choose(settings.columns, settings.exclude or (), target)
-    )
+    window, missing, target = settings.window, settings.missing, settings.target
+    columns = known.columns if known else dataset.choose(settings.columns, settings.exclude, target)
     check_columns(window * len(columns.features))
     values, incomplete = dataset.values(columns, missing)
     labels = None if target is None else dataset.labels_of(target)
@@ -151,7 +157,7 @@ def make_splits(dataset: Dataset, settings: Settings, known: Schema | None) -> S
     scaler = (
         known.scaler
         if known
-        else fit_scaler(values, rows[0], settings.scale or "auto", dataset.divisor, dataset.named)
+        else fit_scaler(values, rows[0], settings.scale, dataset.divisor, dataset.named)
     )
     whole_images = window == 1 and not columns.passed
     schema = Schema(

@@ -1,8 +1,11 @@
 """Writing a stream of rows as Parquet or CSV."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from queue import Full, Queue
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -41,20 +44,30 @@ def write_rows(batches: Iterator[pl.DataFrame], path: Path) -> None:
     if suffix not in (".parquet", ".csv"):
         raise InputError(f"{path} must end in .parquet or .csv")
     batches = map(_for_csv, batches) if suffix == ".csv" else batches
-    first, faults = next(batches), []
+    first = next(batches)
+    waiting: Queue[pl.DataFrame | None] = Queue(1)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        # polars would wrap an error in one of its own, so the stream ends and it is raised below.
-        try:
-            yield from chain([first], batches)
-        except Exception as fault:
-            faults.append(fault)
+        while (batch := waiting.get()) is not None:
+            yield batch
 
     frame = register_io_source(source, schema=first.schema)
-    with replacing(path) as partial:
+
+    def hand_over(batch: pl.DataFrame | None) -> bool:
+        while not writing.done():
+            with suppress(Full):
+                waiting.put(batch, timeout=0.05)
+                return True
+        return False
+
+    # polars writes on a thread of its own, so that this one hears signals and raises its errors.
+    with replacing(path) as partial, ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(frame.sink_csv if suffix == ".csv" else frame.sink_parquet, partial)
         try:
-            frame.sink_csv(partial) if suffix == ".csv" else frame.sink_parquet(partial)
+            all(map(hand_over, chain([first], batches)))
+        finally:
+            hand_over(None)
+        try:
+            writing.result()
         except pl.exceptions.PolarsError as fault:
             raise OSError(str(fault)) from fault
-        if faults:
-            raise faults[0]

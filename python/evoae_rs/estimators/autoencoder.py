@@ -10,12 +10,12 @@ from sklearn.base import OutlierMixin, TransformerMixin
 from sklearn.utils import check_array
 
 from evoae_rs.arrays import Array, as_rows
-from evoae_rs.cores import threads_for
 from evoae_rs.errors import InputError
 from evoae_rs.estimators.base import Estimator
 from evoae_rs.model import Model
 from evoae_rs.settings import parse
 from evoae_rs.storage.model_file import save_model
+from evoae_rs.system.cores import threads_for
 
 
 class _Reconstructing(Estimator):
@@ -42,7 +42,7 @@ class _Reconstructing(Estimator):
 
     def export(self, path: str | os.PathLike[str], part: str = "autoencoder") -> None:
         """Write the `autoencoder`, `encoder` or `decoder` as ONNX, with the scaling inside."""
-        from evoae_rs.export import export_onnx
+        from evoae_rs.inference.export import export_onnx
 
         export_onnx(self._model, Path(path), part)
 

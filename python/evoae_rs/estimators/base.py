@@ -1,7 +1,6 @@
 """What the three estimators share: parameters, input, fitting and files."""
 
 import os
-import signal
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,83 +10,86 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import check_array
 
 from evoae_rs.arrays import NATIVE, Array
-from evoae_rs.cores import threads_for
 from evoae_rs.data.dataset import LABELS, Dataset
 from evoae_rs.data.sources import load
-from evoae_rs.errors import InputError
+from evoae_rs.errors import InputError, OccupiedError
+from evoae_rs.estimators.inputs import as_dataset
 from evoae_rs.model import Model
-from evoae_rs.settings import BUDGETS, Settings, parse
+from evoae_rs.settings import BUDGETS, Given, parse
 from evoae_rs.settings.declaration import declarations
+from evoae_rs.settings.methods import METHODS, takers
 from evoae_rs.settings.options import Options, Reading
 from evoae_rs.storage.model_file import load_model, save_model
+from evoae_rs.storage.records import Status
 from evoae_rs.storage.run_folder import located
+from evoae_rs.system.cores import threads_for
+from evoae_rs.system.signals import interruptible
 from evoae_rs.training import run
 from evoae_rs.training.results import Results
-from evoae_rs.training.stage import Record
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-def as_dataset(X: Any, labels: Array | None = None) -> Dataset:
-    """Take an array of any layout and numeric type, or a polars or pandas frame."""
-    if hasattr(X, "columns") and (hasattr(X, "lazy") or hasattr(X, "iloc")):
-        from evoae_rs.data.table import from_frame
-
-        table = from_frame(X)
-        if table.named:
-            dataset = Dataset.of_table(table)
-            if (
-                labels is not None
-                and dataset.frame is not None
-                and len(labels) != len(dataset.frame)
-            ):
-                raise InputError(
-                    f"there are {len(dataset.frame):,} rows and {len(labels):,} labels"
-                )
-            return replace(dataset, labels=labels)
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
-    return Dataset.of_array(
-        check_array(X, ensure_all_finite=False, allow_nd=True, input_name="X"), labels
-    )
-
-
 class _Callback(run.Observer):
     generations = 1
 
-    def __init__(self, function: Callable[[Record], bool | None]) -> None:
+    def __init__(self, function: Callable[[Status], bool | None]) -> None:
         self._function, self._seen = function, -1
 
-    def update(self, status: Record) -> str | None:
+    def update(self, status: Status) -> str | None:
         fresh, self._seen = status["generation"] > self._seen, status["generation"]
         return "callback" if fresh and self._function(status) else None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(Options, BaseEstimator):  # type: ignore[misc]
-    """An estimator whose parameters are the options of `evoae-rs train`, with two more.
+    """An estimator whose parameters are the options of `evoae-rs train`, with three more.
 
-    `out` is a run folder to write as `train` does, checkpoints included. `callback` is called
-    after each generation with a dict of the history's columns, and stops the run by returning
-    True. A parameter left at None takes its default; `settings_` holds what was used.
+    `out` is a run folder to write as `train` does, checkpoints included, and `overwrite` lets
+    `fit` replace a run that is there. `callback` is called after each generation with a dict of
+    the history's columns, and stops the run by returning True.
+    A parameter left at None takes its default; `settings_` holds what was used.
     """
 
     out: str | os.PathLike[str] | None = None
-    callback: Callable[[Record], bool | None] | None = None
+    overwrite: bool = False
+    callback: Callable[[Status], bool | None] | None = None
 
     _supervised = False
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> Given:
         values = {name: getattr(self, name) for name in declarations(Options)}
-        if isinstance(self.n_jobs, int):
+        if self.n_jobs is not None:
             values["n_jobs"] = threads_for(self.n_jobs)
         if isinstance(self.random_state, np.random.RandomState):
             values["random_state"] = self.random_state.randint(2**31)
-        return Settings(**located(parse(values)), target=LABELS if self._supervised else None)
+        return Given(**located(parse(values)), target=LABELS if self._supervised else None)
+
+    def _inherited(self) -> set[str]:
+        """Return the parameters that are still as `load` set them, and so were nobody's choice."""
+        loaded: dict[str, Any] = getattr(self, "_loaded", {})
+        now = parse({name: getattr(self, name) for name in loaded})
+        return {name for name, value in loaded.items() if now.get(name) == value}
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as scikit-learn's estimators do."""
+        super().set_params(**params)
+        if hasattr(self, "_loaded"):
+            self._loaded: dict[str, Any] = {
+                name: own
+                for name, own in self._loaded.items()
+                if name not in params.keys() - {"method"}
+            }
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        if hasattr(self, "_loaded"):
+            twin._loaded = self._loaded
+        return twin
 
     def _dataset(self, X: Any, y: Any) -> Dataset:
         return as_dataset(X)
@@ -109,11 +111,31 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train. Ctrl-C ends the fit early with a warning, and keeps the best model so far."""
         settings, out = self._settings(), None if self.out is None else Path(self.out)
-        return self._take(
-            lambda: run.train(
-                settings, lambda _: self._with_test(X, y, settings.test), out, self._observer()
+        inherited = self._inherited()
+        if "method" not in inherited:
+            # What suited the loaded model's method is no guide to another's.
+            tuned = {name for entry in METHODS.values() for name in entry.defaults}
+            unset: dict[str, Any] = {
+                name: None for name in inherited if takers(name) or name in tuned
+            }
+            settings = replace(settings, **unset)
+
+        def train() -> Results:
+            return run.train(
+                settings,
+                lambda _: self._with_test(X, y, settings.test),
+                out,
+                self._observer(),
+                overwrite=self.overwrite,
+                optional=inherited,
             )
-        )
+
+        try:
+            return self._take(train)
+        except OccupiedError as fault:
+            raise InputError(
+                f"{fault}; choose another `out`, set overwrite=True, or call `resume`"
+            ) from None
 
     def resume(self, X: Any, y: Any = None) -> Self:
         """Go on with the run in `out`, on the same data. A budget set here replaces the run's."""
@@ -126,18 +148,18 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
             if (value := getattr(settings, name)) and (name != "loss" or callable(value))
         }
 
-        def read(saved: Settings) -> Dataset:
+        def read(saved: Given) -> Dataset:
             return self._with_test(X, y, saved.test if settings.test is None else settings.test)
 
         return self._take(lambda: run.resume(out, changes, read, self._observer()))
 
     def _take(self, work: Callable[[], Results]) -> Self:
-        try:
-            results = work()
-        except run.Interrupted as interrupt:
-            if interrupt.terminated:
-                signal.raise_signal(signal.SIGTERM)
-            results = interrupt.results
+        with interruptible():
+            try:
+                results, interrupted = work(), False
+            except run.Interrupted as interrupt:
+                results, interrupted = interrupt.results, True
+        if interrupted:
             warnings.warn("training was interrupted; the best model so far is kept", stacklevel=3)
         if results.summary["stop_reason"] == "diverged":
             warnings.warn(run.DIVERGED, ConvergenceWarning, stacklevel=3)
@@ -232,14 +254,10 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
                 f"{path} holds {'a classifier' if model.is_classifier else 'an autoencoder'}, "
                 f"which {cls.__name__} cannot load"
             )
-        estimator = cls(
-            **{
-                name: value
-                for name, value in parse(model.settings).items()
-                if name in declarations(Options)
-            }
-        )
-        estimator.model_ = model
+        saved = parse(model.settings)
+        loaded = {name: value for name, value in saved.items() if name in declarations(Options)}
+        estimator = cls(**loaded)
+        estimator.model_, estimator._loaded = model, loaded
         return estimator
 
     def __sklearn_tags__(self) -> Any:

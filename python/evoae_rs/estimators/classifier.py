@@ -10,7 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from evoae_rs.arrays import Array
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.errors import InputError
-from evoae_rs.estimators.base import Estimator, as_dataset
+from evoae_rs.estimators.base import Estimator
+from evoae_rs.estimators.inputs import as_dataset
 from evoae_rs.model import Model
 
 

@@ -1,6 +1,8 @@
 """Experiments: a grid of settings, times seeds."""
 
+import hashlib
 import os
+import platform
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -10,7 +12,6 @@ from pathlib import Path
 
 import polars as pl
 
-from evoae_rs.cores import default_threads
 from evoae_rs.errors import InputError
 from evoae_rs.experiments import backends
 from evoae_rs.experiments.design import Run, make_design
@@ -19,7 +20,7 @@ from evoae_rs.experiments.spec import read_spec
 from evoae_rs.experiments.worker import Job
 from evoae_rs.storage.files import locked
 from evoae_rs.storage.run_folder import SUMMARY
-from evoae_rs.training.run import sigterm_interrupts
+from evoae_rs.system.signals import interruptible
 
 #: A run is recorded as failed once this many worker processes have died under it.
 _DEATHS = 3
@@ -49,22 +50,31 @@ def run_experiment(
     folder.check_fits(design)
     # Every run gets the same threads however many are left, so that budgets of time are fair.
     threads = max(run.settings.n_jobs or 1 for run in design.runs)
-    with locked(folder.path), sigterm_interrupts():
+    processes = 0 if scheduler else backends.processes_for(design, threads, jobs)
+    with interruptible(), locked(folder.path):
         folder.claim(design, read.title)
         left = [run for run in design.runs if not folder.finished(run)]
         try:
             if left:
-                processes = min(len(left), jobs or max(1, default_threads() // threads))
-                arguments = design.fingerprint, design.inputs
+                name = _driver_name(folder.path)
                 with (
-                    backends.cluster(*arguments, scheduler, threads)
+                    backends.cluster(name, design, scheduler, threads)
                     if scheduler
-                    else backends.local(*arguments, processes) as backend
+                    else backends.local(name, design.inputs, min(len(left), processes)) as backend
                 ):
-                    _drive(left, design.fingerprint, backend, folder, log or (lambda _: None))
+                    _drive(left, name, backend, folder, log or (lambda _: None))
         finally:
             summary = folder.collect(design)
     return summary
+
+
+def _driver_name(folder: Path) -> str:
+    """Return a name that no other live driver has, since each holds the lock of its own folder.
+
+    A driver that carries on has the same name, so it replaces what a killed one left on a cluster.
+    """
+    place = (platform.node(), folder.resolve(), folder.stat().st_dev, folder.stat().st_ino)
+    return hashlib.sha256(repr(place).encode()).hexdigest()
 
 
 def _drive(
@@ -79,17 +89,18 @@ def _drive(
     running: dict[Future[backends.Files], Run] = {}
     deaths: Counter[str] = Counter()
     while queue or running:
+        slots = backend.slots()
         # A run that may have killed a local worker goes alone, so it takes no other down with it.
         while (
             queue
-            and len(running) < backend.slots()
+            and len(running) < slots
             and not (running and any(deaths[run.name] for run in (queue[0], *running.values())))
         ):
             run = queue.popleft()
             settings = replace(run.settings, n_jobs=run.settings.n_jobs or 1)
-            running[
-                backend.submit(Job(experiment, run.source, settings, folder.checkpoint(run)))
-            ] = run
+            place = str(folder.path / run.name)
+            job = Job(experiment, run.source, settings, folder.checkpoint(run), place)
+            running[backend.submit(job)] = run
         for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
             run, fault = running.pop(future), future.exception()
             deaths[run.name] += isinstance(fault, BrokenProcessPool)

@@ -1,5 +1,6 @@
 """Where jobs run: in local processes, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -11,9 +12,15 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from evoae_rs.errors import InputError, extra
+from evoae_rs.experiments.design import Design
 from evoae_rs.experiments.worker import Inputs, Job, install, uninstall, work
+from evoae_rs.system.cores import default_threads
+from evoae_rs.system.memory import shared_memory
 
 Files = dict[str, bytes]
+_LOG = logging.getLogger("evoae_rs")
+#: What a worker process takes before it has any data.
+_INTERPRETER_BYTES = 150e6
 
 
 class Backend(Protocol):
@@ -66,6 +73,18 @@ class _Local:
         self._pool.shutdown(cancel_futures=True)
 
 
+def processes_for(design: Design, threads: int, jobs: int | None) -> int:
+    """Return how many runs go at a time here. They share the cores, and the memory."""
+    each, free = design.run_memory + design.input_memory + _INTERPRETER_BYTES, shared_memory()
+    room = max(1, int(free / each))
+    if jobs and min(jobs, len(design.runs)) > room:
+        raise InputError(
+            f"{jobs} jobs need about {each / 2**30:,.1f} GiB of memory each and "
+            f"{free / 2**30:,.1f} GiB is free; lower --jobs to {room}"
+        )
+    return jobs or min(room, max(1, default_threads() // threads))
+
+
 @contextmanager
 def local(experiment: str, inputs: Inputs, processes: int) -> Iterator[Backend]:
     """Run jobs in processes on this machine, each of which gets the data once."""
@@ -77,15 +96,30 @@ def local(experiment: str, inputs: Inputs, processes: int) -> Iterator[Backend]:
 
 
 class _Cluster:
-    def __init__(self, client: Any, threads: int) -> None:
-        self._client, self._executor, self._threads = (
-            client,
-            client.get_executor(pure=False),
-            threads,
-        )
+    def __init__(self, client: Any, threads: int, run_memory: float) -> None:
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._threads, self._run_memory, self._waiting = threads, run_memory, False
 
     def slots(self) -> int:
-        return max(1, sum(count // self._threads for count in self._client.nthreads().values()))
+        workers = self._client.run_on_scheduler(
+            lambda dask_scheduler: [
+                (worker.nthreads, worker.memory_limit) for worker in dask_scheduler.workers.values()
+            ]
+        )
+        if not workers and not self._waiting:
+            _LOG.warning(
+                "the Dask scheduler has no workers; waiting for `dask worker %s`",
+                self._client.scheduler.address,
+            )
+        self._waiting = not workers
+        # One job is sent even so: it is what makes an adaptive cluster start workers.
+        return max(
+            1,
+            sum(
+                min(threads // self._threads, max(1, int((memory or 2**62) / self._run_memory)))
+                for threads, memory in workers
+            ),
+        )
 
     def submit(self, job: Job) -> "Future[Files]":
         future: Future[Files] = self._executor.submit(work, job)
@@ -93,9 +127,9 @@ class _Cluster:
 
 
 @contextmanager
-def cluster(experiment: str, inputs: Inputs, address: str, threads: int) -> Iterator[Backend]:
+def cluster(experiment: str, design: Design, address: str, threads: int) -> Iterator[Backend]:
     """Run jobs on a Dask cluster. Each worker gets the data once, also one that joins later."""
-    distributed = extra("distributed", "cluster")
+    distributed, inputs = extra("distributed", "cluster"), design.inputs
 
     class Installer(distributed.WorkerPlugin):  # type: ignore[name-defined, misc]
         def setup(self, worker: object) -> None:
@@ -111,6 +145,6 @@ def cluster(experiment: str, inputs: Inputs, address: str, threads: int) -> Iter
     with client:
         client.register_plugin(Installer(), name=f"evoae-{experiment}")
         try:
-            yield _Cluster(client, threads)
+            yield _Cluster(client, threads, design.run_memory)
         finally:
             client.unregister_worker_plugin(f"evoae-{experiment}")

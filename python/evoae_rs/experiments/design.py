@@ -12,9 +12,10 @@ from evoae_rs.data.sources import load_with_test
 from evoae_rs.errors import InputError
 from evoae_rs.experiments.spec import Cell, Spec, shown, slug
 from evoae_rs.model import Model
-from evoae_rs.settings import KEYS, Settings, with_defaults
+from evoae_rs.settings import DECLARED, KEYS, Given
 from evoae_rs.settings.options import Reading
-from evoae_rs.storage.model_file import load_model
+from evoae_rs.settings.resolved import with_defaults
+from evoae_rs.storage.model_file import digest_of, load_model
 from evoae_rs.training.plan import make_plan
 
 
@@ -24,7 +25,7 @@ class Run:
 
     name: str
     group: str
-    settings: Settings
+    settings: Given
     #: The key of its data and starting model in `Design.inputs`.
     source: str
     #: The settings that differ between groups, as columns of the results.
@@ -38,6 +39,11 @@ class Design:
     runs: list[Run]
     inputs: dict[str, tuple[Dataset, Model | None]]
     fingerprint: str
+    #: A digest of the models that runs start from.
+    starts: str
+    #: About how many bytes the largest run takes, with its rows, and how many the inputs take.
+    run_memory: float
+    input_memory: float
 
 
 def make_design(spec: Spec) -> Design:
@@ -45,8 +51,9 @@ def make_design(spec: Spec) -> Design:
     inputs: dict[str, tuple[Dataset, Model | None]] = {}
     groups: dict[str, tuple[Cell, dict[str, Any], str]] = {}
     digest = hashlib.sha256(repr(spec.seeds).encode())
+    starts, run_memory = hashlib.sha256(), 0.0
     for cell in spec.cells:
-        given = Settings(**cell.values, random_state=spec.seeds[0])
+        given = Given(**cell.values, random_state=spec.seeds[0])
         source = repr(
             [
                 given.data,
@@ -58,15 +65,13 @@ def make_design(spec: Spec) -> Design:
         if source not in inputs:
             start = load_model(Path(given.from_run)) if given.from_run else None
             inputs[source] = load_with_test(str(given.data), given.test, given), start
+            starts.update(digest_of(start).encode() if start else b"")
         try:
-            plan = make_plan(given, *inputs[source], refuse_unused=False)
+            plan = make_plan(given, *inputs[source], DECLARED)
         except InputError as fault:
             raise InputError(f"{_label(cell, cell.values)}: {fault}") from None
-        used = {
-            name: value
-            for name, value in cell.values.items()
-            if getattr(plan.settings, name) is not None
-        }
+        run_memory = max(run_memory, plan.memory + plan.splits.nbytes)
+        used = {name: value for name, value in cell.values.items() if name in plan.settings.applied}
         if groups.setdefault(_label(cell, used), (cell, used, source))[1] != used:
             raise InputError(f"two different runs would both be called {_label(cell, used)!r}")
         portable = {
@@ -89,11 +94,10 @@ def make_design(spec: Spec) -> Design:
         name for name in KEYS if len({repr(used.get(name)) for _, used, _ in groups.values()}) > 1
     ]
     resolved = [
-        with_defaults(Settings(**{"layers": (), **used}), refuse_unused=False)
-        for _, used, _ in groups.values()
+        with_defaults(Given(**{"layers": (), **used}), DECLARED) for _, used, _ in groups.values()
     ]
     columns = {
-        KEYS[name]: _column([getattr(settings, name) for settings in resolved])
+        KEYS[name]: _column([applied.get(name) for applied in resolved])
         for name in varying
         if name != "method"
     }
@@ -102,7 +106,7 @@ def make_design(spec: Spec) -> Design:
     for seed in spec.seeds:
         for place, (group, (_, used, source)) in enumerate(groups.items()):
             folder = slug(group) if folders[slug(group)] == 1 else f"{slug(group)}-{place}"
-            settings = replace(Settings(**used), random_state=seed)
+            settings = replace(Given(**used), random_state=seed)
             runs.append(
                 Run(
                     f"{folder}-seed{seed}",
@@ -112,7 +116,8 @@ def make_design(spec: Spec) -> Design:
                     {key: values[place] for key, values in columns.items()},
                 )
             )
-    return Design(runs, inputs, digest.hexdigest())
+    input_memory = sum(dataset.nbytes for dataset, _ in inputs.values())
+    return Design(runs, inputs, digest.hexdigest(), starts.hexdigest(), run_memory, input_memory)
 
 
 def _label(cell: Cell, used: dict[str, Any]) -> str:
@@ -121,7 +126,7 @@ def _label(cell: Cell, used: dict[str, Any]) -> str:
         for name, value in cell.point.items()
         if name in used
     ]
-    return ", ".join(filter(None, [cell.variant, *parts])) or used.get("method", Settings.method)
+    return ", ".join(filter(None, [cell.variant, *parts])) or used.get("method", Given.method)
 
 
 def _column(values: list[Any]) -> list[Any]:

@@ -1,23 +1,23 @@
 """The experiment folder: a run folder per run, and tidy tables of them all."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from evoae_rs.errors import InputError, reading
 from evoae_rs.experiments.design import Design, Run
-from evoae_rs.storage.files import (
-    FORMAT_VERSION,
-    check_version,
-    contents,
-    read_frame,
-    write_bytes,
-    write_frame,
-)
+from evoae_rs.storage.checkpoint import Checkpoint
+from evoae_rs.storage.files import contents, write_bytes
+from evoae_rs.storage.frames import read_frame, write_frame
+from evoae_rs.storage.records import HISTORY_COLUMNS, SUMMARY_COLUMNS
 from evoae_rs.storage.run_folder import CHECKPOINT, FILES, HISTORY, SUMMARY
-from evoae_rs.training.results import HISTORY_COLUMNS, SUMMARY_COLUMNS
+from evoae_rs.storage.versions import FORMAT_VERSION, check_version, upgrade_manifest
+from evoae_rs.training.plan import make_plan
+from evoae_rs.training.trainer import Trainer
 
 MANIFEST, ERROR = "experiment.json", "error.txt"
 
@@ -28,25 +28,46 @@ class ExperimentFolder:
 
     path: Path
 
-    def manifest(self) -> dict[str, str]:
-        """Read the title and the fingerprint."""
+    def manifest(self) -> dict[str, Any]:
+        """Read the title and the digests."""
         file = self.path / MANIFEST
         with reading(file, OSError, ValueError, LookupError, TypeError):
             found = json.loads(file.read_bytes())
             check_version(found["format_version"], file)
-            return {key: str(found[key]) for key in ("title", "fingerprint")}
+            return {**found, **{key: str(found[key]) for key in ("title", "fingerprint")}}
 
     def check_fits(self, design: Design) -> None:
         """Refuse a folder that holds anything but this experiment."""
         if (self.path / MANIFEST).exists():
-            if self.manifest()["fingerprint"] != design.fingerprint:
+            manifest = self.manifest()
+            if manifest["fingerprint"] != design.fingerprint:
                 raise InputError(
                     f"{self.path} was made from another spec or other data; choose another --out"
+                )
+            manifest = upgrade_manifest(
+                manifest,
+                design.starts,
+                lambda: all(self._began_as(run, design) for run in design.runs),
+            )
+            if manifest.get("starts") != design.starts:
+                raise InputError(
+                    f"{self.path} was made from another starting model than the one that `from` "
+                    "now names; choose another --out"
                 )
         elif contents(self.path):
             raise InputError(
                 f"{self.path} is not empty and is not an experiment folder; choose another --out"
             )
+
+    def _began_as(self, run: Run, design: Design) -> bool:
+        """Whether a run's first validation loss, if it has one, is that of its starting model."""
+        (dataset, start), file = design.inputs[run.source], self.path / run.name / CHECKPOINT
+        if start is None or not file.exists():
+            return True
+        trainer = Trainer(make_plan(run.settings, dataset, start), start)
+        loss = trainer.advance(0, 0)["validation_loss"] or 0
+        first = json.loads(Checkpoint.load(file).progress)["history"][:1]
+        return all(math.isclose(row["validation_loss"] or 0, loss, rel_tol=1e-4) for row in first)
 
     def claim(self, design: Design, title: str) -> None:
         """Mark the folder as this experiment's."""
@@ -55,6 +76,7 @@ class ExperimentFolder:
             "format_version": FORMAT_VERSION,
             "title": title,
             "fingerprint": design.fingerprint,
+            "starts": design.starts,
         }
         write_bytes(self.path / MANIFEST, json.dumps(facts, indent=1).encode())
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evoae_rs.data.dataset import Dataset
+from evoae_rs.errors import InputError
 from evoae_rs.model import Model
-from evoae_rs.settings import Settings
+from evoae_rs.settings import Given
 from evoae_rs.storage.checkpoint import Checkpoint
 from evoae_rs.storage.run_folder import CHECKPOINT, FILES, RunFolder
 from evoae_rs.training import run
@@ -28,8 +29,10 @@ class Job:
 
     experiment: str
     source: str
-    settings: Settings
+    settings: Given
     checkpoint: bytes | None
+    #: The run's folder on the driver, which messages name.
+    folder: str
 
 
 def install(experiment: str, inputs: Inputs) -> None:
@@ -45,20 +48,23 @@ def uninstall(experiment: str) -> None:
 
 def work(job: Job) -> dict[str, bytes]:
     """Train until the run ends or a checkpoint is due, and return the run folder's files."""
-    dataset, start = _INSTALLED[job.experiment][job.source]
     with TemporaryDirectory(prefix="evoae-") as temporary:
-        folder, checkpoint = RunFolder(Path(temporary)), None
-        if job.checkpoint is not None:
-            (folder.path / CHECKPOINT).write_bytes(job.checkpoint)
-            checkpoint = Checkpoint.load(folder.path / CHECKPOINT)
-        trainer = Trainer(make_plan(job.settings, dataset, start), start, checkpoint)
-        folder.write_config(trainer.plan.settings)
-        if reason := run.until_checkpoint(trainer, run.Observer()):
-            run.finish(trainer, folder, reason)
-        else:
-            trainer.checkpoint().save(folder.path / CHECKPOINT)
-        return {
-            name: (folder.path / name).read_bytes()
-            for name in FILES
-            if (folder.path / name).exists()
-        }
+        folder = Path(temporary)
+        try:
+            _train(job, RunFolder(folder))
+        except InputError as fault:
+            raise InputError(str(fault).replace(temporary, job.folder)) from None
+        return {name: (folder / name).read_bytes() for name in FILES if (folder / name).exists()}
+
+
+def _train(job: Job, folder: RunFolder) -> None:
+    (dataset, start), checkpoint = _INSTALLED[job.experiment][job.source], None
+    if job.checkpoint is not None:
+        (folder.path / CHECKPOINT).write_bytes(job.checkpoint)
+        checkpoint = Checkpoint.load(folder.path / CHECKPOINT)
+    trainer = Trainer(make_plan(job.settings, dataset, start), start, checkpoint)
+    folder.write_config(trainer.plan.settings.applied)
+    if reason := run.until_checkpoint(trainer, run.Observer()):
+        run.finish(trainer, folder, reason)
+    else:
+        trainer.checkpoint().save(folder.path / CHECKPOINT)

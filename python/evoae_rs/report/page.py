@@ -11,7 +11,6 @@ import numpy as np
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
-from evoae_rs.cores import default_threads
 from evoae_rs.data.sources import load_with_test
 from evoae_rs.data.splits import make_splits
 from evoae_rs.errors import InputError, listing
@@ -20,10 +19,13 @@ from evoae_rs.experiments.spec import shown
 from evoae_rs.model import Model, identity
 from evoae_rs.report import figures
 from evoae_rs.report.tables import TextTable, cost_table, error_table, rank_table, title_of
-from evoae_rs.settings import Settings
-from evoae_rs.storage.files import read_frame, write_bytes
+from evoae_rs.settings import Given
+from evoae_rs.storage.frames import read_frame
 from evoae_rs.storage.model_file import load_model
+from evoae_rs.storage.report_files import write_report_files
 from evoae_rs.storage.run_folder import HISTORY, SUMMARY, RunFolder
+from evoae_rs.system.cores import default_threads
+from evoae_rs.training.plan import data_settings
 
 _POINTS, _IMAGES = 2000, 12
 
@@ -63,17 +65,17 @@ def write_page(folder: Path) -> Path:
     )
     with mpl.rc_context(figures.STYLE):
         parts = list(_experiment(folder) if is_experiment else _run(folder))
+    contents = {}
     for part in parts:
         if isinstance(part, Picture):
-            write_bytes(folder / "report" / f"{part.name}.png", part.content)
+            contents[f"{part.name}.png"] = part.content
         elif isinstance(part, TextTable):
-            write_bytes(folder / "report" / f"{part.name}.md", part.markdown().encode())
-            write_bytes(folder / "report" / f"{part.name}.tex", part.latex().encode())
+            contents[f"{part.name}.md"] = part.markdown().encode()
+            contents[f"{part.name}.tex"] = part.latex().encode()
     template = Environment(autoescape=True, trim_blocks=True).from_string(
         (files(__package__) / "page.html").read_text("utf-8")
     )
-    write_bytes(folder / "report.html", template.render(title=title, parts=parts).encode())
-    return folder / "report.html"
+    return write_report_files(folder, template.render(title=title, parts=parts).encode(), contents)
 
 
 def _experiment(folder: Path) -> Iterator[Part]:
@@ -135,7 +137,7 @@ def _run(folder: Path) -> Iterator[Part]:
         yield TextTable("columns", "Columns.", ["role", "names"], roles)
     yield TextTable(
         "settings",
-        "Settings.",
+        "Given.",
         ["setting", "value"],
         [[key, shown(value)] for key, value in model.settings.items()],
     )
@@ -143,11 +145,13 @@ def _run(folder: Path) -> Iterator[Part]:
 
 def _samples(folder: Path, model: Model, data_hash: str) -> Iterator[Part]:
     """Read the run's data again, and draw held-out rows. A run folder keeps no copy of them."""
-    settings = Settings(**RunFolder(folder).read_config())
+    settings = Given(**RunFolder(folder).read_config())
     if settings.data is None:
         raise InputError("the run was fitted from Python, and names no data")
     splits = make_splits(
-        load_with_test(settings.data, settings.test, settings), settings, model.schema
+        load_with_test(settings.data, settings.test, settings),
+        data_settings(settings),
+        model.schema,
     )
     if splits.data_hash != data_hash:
         raise InputError("the data has changed since the run")

@@ -1,16 +1,15 @@
-"""Settings: their declarations, and their way from a mapping to a complete set and back."""
+"""Settings: their declarations, and their way from a mapping to `Given` values and back."""
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from evoae_rs.errors import InputError, nearest, reading
 from evoae_rs.settings.declaration import declarations
-from evoae_rs.settings.options import Settings as Settings
+from evoae_rs.settings.options import Given as Given
 
-DECLARED = declarations(Settings)
+DECLARED = declarations(Given)
 KEYS = {name: declared.key or name for name, declared in DECLARED.items()}
 BUDGETS = ("generations", "epochs", "seconds")
 _NAMES = {key: name for name, key in KEYS.items()} | {name: name for name in KEYS}
@@ -34,31 +33,17 @@ def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     return {name: value for name, value in values.items() if name not in replaced} | dict(changes)
 
 
-def with_defaults(given: Settings, *, refuse_unused: bool = True) -> Settings:
-    """Fill in the declared defaults, and refuse or drop each setting that would do nothing."""
-    settings = replace(given)
-    for name, declared in DECLARED.items():
-        value = getattr(settings, name)
-        if need := declared.unmet(settings):
-            if refuse_unused and value is not None and value is not False:
-                raise InputError(
-                    f"{KEYS[name].replace('_', '-')} would do nothing under {settings.method}: "
-                    f"{need.reason}"
-                )
-            value = None
-        elif value is None:
-            value = declared.default(settings) if callable(declared.default) else declared.default
-        setattr(settings, name, value)
-    return settings
+def spelt(name: str) -> str:
+    """Return a setting's name as the command line and messages spell it."""
+    return KEYS[name].replace("_", "-")
 
 
-def as_mapping(settings: Settings) -> dict[str, Any]:
-    """Return the settings that are set and that a file can hold, under their TOML keys."""
-    values = {key: getattr(settings, name) for name, key in KEYS.items()}
-    if not isinstance(settings.test, str):
-        del values["test"]
+def as_mapping(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of some parsed settings that a file can hold, under their TOML keys."""
     return {
-        key: value for key, value in values.items() if isinstance(value, str | int | float | tuple)
+        key: values[name]
+        for name, key in KEYS.items()
+        if isinstance(values.get(name), str if name == "test" else str | int | float | tuple)
     }
 
 

@@ -26,6 +26,8 @@ class Declaration:
     default: Any
     needs: tuple[Need, ...]
     key: str
+    #: The value at which it has no effect, for a run to which it does not apply.
+    unused: Any
 
     def parse(self, value: object, name: str) -> Any:
         """Return the canonical value, or raise an error that names the setting."""
@@ -34,9 +36,9 @@ class Declaration:
         except ValueError as fault:
             raise InputError(f"{(self.key or name).replace('_', '-')} {fault}") from None
 
-    def unmet(self, settings: object) -> Need | None:
-        """Return the first need that these settings do not meet."""
-        return next((need for need in self.needs if not need.holds(settings)), None)
+    def unmet(self, settings: object) -> str | None:
+        """Return the reason of the first need that these settings do not meet."""
+        return next((need.reason for need in self.needs if not need.holds(settings)), None)
 
 
 def setting(
@@ -46,12 +48,15 @@ def setting(
     *needs: Need,
     key: str = "",
     preset: bool = False,
+    unused: Any = None,
 ) -> Any:
     """Declare a dataclass field. It is None until it is set or resolved, unless it is `preset`.
 
     `key` is its name on the command line and in TOML, where that is not its name in Python.
+    `unused` is the value at which it has no effect, where that is not its default.
     """
-    declaration = Declaration(parser, help, default, needs, key)
+    unused = default if unused is None and not callable(default) else unused
+    declaration = Declaration(parser, help, default, needs, key, unused)
     return field(default=default if preset else None, metadata={"declaration": declaration})
 
 
@@ -59,10 +64,3 @@ def setting(
 def declarations(holder: Any) -> dict[str, Declaration]:
     """Return a dataclass's settings by their Python names, in order."""
     return {each.name: each.metadata["declaration"] for each in fields(holder) if each.metadata}
-
-
-def method_in(*methods: str) -> Need:
-    """The need for one of some methods."""
-    return Need(
-        lambda settings: settings.method in methods, f"it is for method {', '.join(methods)}"
-    )

@@ -1,4 +1,7 @@
-"""Every setting, declared once with its default, its help and what it needs."""
+"""Every setting, declared once with its default, its help and what it needs.
+
+Which methods take a setting is said by their entries, in methods.py.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,7 +10,8 @@ from typing import Any
 
 from evoae_rs.limits import MAX_COLUMNS, MAX_LAYERS, MAX_PARENTS, MAX_POPULATION
 from evoae_rs.settings import parsers as p
-from evoae_rs.settings.declaration import Need, method_in, setting
+from evoae_rs.settings.declaration import Need, setting
+from evoae_rs.settings.methods import METHODS
 
 MMX_PHI = (-0.001, -0.133, 0.54, 0.226)
 ACTIVATION = p.choice("relu", "leaky-relu", "tanh", "logistic", "linear", "step", "softmax")
@@ -28,16 +32,10 @@ SHARES = p.several(
     ),
 )
 
-SSGA = method_in("ssga")
-EVOLUTION = method_in("ssga", "genewise")
-RATED = method_in("bp", "bpm", "adam", "hebbian")
 MMX = Need(lambda s: s.crossover == "mmx", "it is for the mmx crossover")
 MUTATES = Need(lambda s: bool(s.mutation_rate), "it needs a mutation-rate above 0")
 CODED = Need(lambda s: s.target is None, "a classifier has no code and reconstructs nothing")
 DRAWN = Need(lambda s: s.from_run is None, "the starting model supplies the weights")
-NOT_HEBBIAN = Need(
-    lambda s: s.method != "hebbian", "hebbian trains one linear layer by its own rule"
-)
 HIDDEN = Need(
     lambda s: len(s.layers) > (s.target is None), "these layers have no hidden layer besides a code"
 )
@@ -51,30 +49,24 @@ ANY_TOURNAMENT = Need(
 class Operators:
     """The genetic algorithm's operators."""
 
-    crossover: str | None = setting(
-        p.choice("mmx", "blx", "blx-alpha"), "The crossover.", "mmx", EVOLUTION
-    )
-    population: int | None = setting(
-        p.integer(2, MAX_POPULATION), "Members of the population.", 20, SSGA
-    )
+    crossover: str | None = setting(p.choice("mmx", "blx", "blx-alpha"), "The crossover.", "mmx")
+    population: int | None = setting(p.integer(2, MAX_POPULATION), "Members of the population.", 20)
     parents: int | None = setting(
-        p.integer(2, MAX_PARENTS), "Parents of an MMX mating.", 7, EVOLUTION, MMX
+        p.integer(2, MAX_PARENTS), "Parents of an MMX mating.", 7, MMX, unused=2
     )
     pairs: int | None = setting(
         p.integer(1, MAX_POPULATION),
         "Pairs of children in a generation; raise it to use many cores.",
         1,
-        SSGA,
     )
     span: float | None = setting(
         p.POSITIVE,
         "The width that counts as 1 for MMX, mutation and diversity. Default: the bounds' width, "
         "or else from each layer's starting scale.",
         None,
-        EVOLUTION,
     )
     phi: Sequence[float] | None = setting(
-        p.PHI, "The constants of MMX's function phi.", MMX_PHI, EVOLUTION, MMX
+        p.PHI, "The constants of MMX's function phi.", MMX_PHI, MMX
     )
     alpha: float | None = setting(
         p.NOT_NEGATIVE,
@@ -83,35 +75,31 @@ class Operators:
         Need(lambda s: s.crossover == "blx-alpha", "it is for the blx-alpha crossover"),
     )
     selection: str | None = setting(
-        p.choice("tournament", "roulette", "sus"), "How parents are chosen.", "tournament", SSGA
+        p.choice("tournament", "roulette", "sus"), "How parents are chosen.", "tournament"
     )
     replacement: str | None = setting(
         p.choice("elitist", "worst", "inverse-tournament", "oldest"),
         "Who leaves when children arrive.",
         "elitist",
-        SSGA,
     )
     tournament_size: int | None = setting(
-        p.integer(1, MAX_POPULATION), "Entrants in a tournament.", 2, SSGA, ANY_TOURNAMENT
+        p.integer(1, MAX_POPULATION), "Entrants in a tournament.", 2, ANY_TOURNAMENT
     )
     tournament_probability: float | None = setting(
-        p.SHARE, "The chance that the best entrant wins.", 1.0, SSGA, TOURNAMENT
+        p.SHARE, "The chance that the best entrant wins.", 1.0, TOURNAMENT
     )
-    mutation_rate: float | None = setting(
-        p.SHARE, "The chance that a child's gene mutates.", 0.0, SSGA
-    )
+    mutation_rate: float | None = setting(p.SHARE, "The chance that a child's gene mutates.", 0.0)
     mutation: str | None = setting(
         p.choice("gaussian", "uniform"),
         "The distribution of a mutation.",
         "gaussian",
-        SSGA,
         MUTATES,
     )
     mutation_scale: float | None = setting(
-        p.POSITIVE, "The size of a mutation, as a share of the span.", 0.1, SSGA, MUTATES
+        p.POSITIVE, "The size of a mutation, as a share of the span.", 0.1, MUTATES
     )
     stop_on_convergence: bool | None = setting(
-        p.FLAG, "Stop once every gene's range has closed to under 5% of the span.", False, SSGA
+        p.FLAG, "Stop once every gene's range has closed to under 5% of the span.", False
     )
 
 
@@ -120,7 +108,7 @@ class Options(Operators):
     """The parameters of the estimators, which are the options of `evoae-rs train`."""
 
     method: str = setting(
-        p.choice("genewise", "ssga", "bp", "bpm", "adam", "hebbian"),
+        p.choice(*METHODS),
         "The training method.",
         "genewise",
         preset=True,
@@ -135,7 +123,11 @@ class Options(Operators):
         ACTIVATION, "The code's activation; `step` gives bits.", "linear", CODED
     )
     output_activation: str | None = setting(
-        ACTIVATION, "The output's activation. Default: whichever fits the scaled data.", None, CODED
+        ACTIVATION,
+        "The output's activation. Default: whichever fits the scaled data.",
+        None,
+        CODED,
+        unused="softmax",
     )
     loss: str | Callable[[Any, Any], float] | None = setting(
         p.either(p.choice("mse", "l1", "cross-entropy"), callable),
@@ -158,35 +150,32 @@ class Options(Operators):
         "The range of uniform starting weights. Default: the bounds, or -1,1.",
         lambda s: s.bounds or (-1.0, 1.0),
         Need(lambda s: s.init == "uniform", "it is for init uniform"),
+        unused=(-1.0, 1.0),
     )
     output_bias: str | None = setting(
         p.choice("mean", "zero"),
         "Start the output at the data's mean, or its biases at zero.",
         "mean",
         DRAWN,
-        NOT_HEBBIAN,
+        unused="zero",
     )
     pretrain: bool | None = setting(
         p.FLAG,
         "Spend 30% of the budget on training one layer at a time first.",
         False,
         DRAWN,
-        NOT_HEBBIAN,
         HIDDEN,
     )
-    bounds: Sequence[float] | None = setting(p.RANGE, "Keep every gene in this range.", None, SSGA)
+    bounds: Sequence[float] | None = setting(p.RANGE, "Keep every gene in this range.", None)
     learning_rate: float | None = setting(
-        p.POSITIVE, "The starting rate. Default: by method, loss and shape.", None, RATED
+        p.POSITIVE, "The starting rate. Default: by method, loss and shape.", None
     )
     schedule: str | None = setting(
         p.choice("linear", "constant"),
         "Whether the rate falls to zero over the budget.",
         "linear",
-        RATED,
     )
-    momentum: float | None = setting(
-        p.BELOW_ONE, "Momentum; for adam, its first beta.", 0.9, method_in("bpm", "adam")
-    )
+    momentum: float | None = setting(p.BELOW_ONE, "Momentum; for adam, its first beta.", 0.9)
     noise: float | None = setting(p.NOT_NEGATIVE, "Noise on training inputs, in scaled units.", 0.0)
     noise_kind: str | None = setting(
         p.choice("gaussian", "mask"),
@@ -199,34 +188,29 @@ class Options(Operators):
         "The share of hidden outputs dropped in training. "
         "A code is spared unless it is the only layer.",
         0.0,
-        NOT_HEBBIAN,
         Need(lambda s: bool(s.layers), "there is no hidden layer"),
     )
     dropconnect: float | None = setting(
         p.BELOW_ONE,
         "The share of weights dropped in each step.",
         0.0,
-        Need(
-            lambda s: s.method in ("bp", "bpm", "adam"),
-            "it is for bp, bpm and adam, since selection cannot judge a gene that is switched off",
-        ),
     )
     batch_size: int | str | None = setting(
         p.either(
             p.integer(1), lambda value: isinstance(value, str) and value == "all", " or `all`"
         ),
-        "Rows in a batch, or `all`. Default: 192 for genewise, 64 for ssga, else 256.",
-        lambda s: {"genewise": 192, "ssga": 64}.get(s.method or "", 256),
+        "Rows in a batch, or `all`.",
+        256,
     )
     batch_generations: int | None = setting(
         p.integer(1),
         "Generations between one batch and the next.",
         20,
-        SSGA,
         Need(
             lambda s: s.batch_size != "all" or bool(s.noise or s.dropout),
             "the whole set is the only batch",
         ),
+        unused=1,
     )
     generations: int | None = setting(
         p.integer(1),
@@ -257,7 +241,11 @@ class Options(Operators):
         lambda s: bool(s.window),
     )
     window: int | None = setting(
-        p.integer(1, MAX_COLUMNS), "Train on sliding windows of this many rows.", None, CODED
+        p.integer(1, MAX_COLUMNS),
+        "Train on sliding windows of this many rows.",
+        None,
+        CODED,
+        unused=1,
     )
     scale: str | None = setting(
         p.choice("auto", "none", "minmax", "standard"), "How columns are scaled.", "auto", DRAWN
@@ -268,7 +256,9 @@ class Options(Operators):
         None,
         DRAWN,
     )
-    exclude: Sequence[str] | None = setting(p.NAMES, "Columns that are not features.", None, DRAWN)
+    exclude: Sequence[str] | None = setting(
+        p.NAMES, "Columns that are not features.", None, DRAWN, unused=()
+    )
     missing: str | None = setting(
         p.choice("error", "drop", "mean"),
         "Refuse missing values, drop their rows, or use the training mean.",
@@ -322,8 +312,8 @@ class Reading:
 
 
 @dataclass(kw_only=True, eq=False)
-class Settings(Reading, Options):
-    """All that fixes a run."""
+class Given(Reading, Options):
+    """The settings of a run as they were given. One that is None takes its default."""
 
     data: str | None = setting(p.PATH, "A data set's name, a folder of IDX files, or a file.")
     target: str | None = setting(

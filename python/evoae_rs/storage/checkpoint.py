@@ -1,17 +1,16 @@
 """The checkpoint file: a model file's contents, and the state of the run that is making it."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from evoae_rs.arrays import Doubles, Floats
+from evoae_rs.arrays import Array
 from evoae_rs.model import Model
-from evoae_rs.storage.files import damage_in, read_tensors, write_tensors
 from evoae_rs.storage.model_file import pack, unpack
+from evoae_rs.storage.records import Counters
+from evoae_rs.storage.tensors import damage_in, read_tensors, write_tensors
 
-_COUNTERS = {"generation": int, "evaluations": int, "seconds": float, "flops": float}
+_STATE = "state."
 
 
 @dataclass
@@ -23,45 +22,45 @@ class Checkpoint:
     #: The stage of pretraining, or the number of such stages once they are done.
     stage: int
     #: The counters of the stages before it.
-    spent: dict[str, Any]
+    spent: Counters
     #: The stage's counters and history, as the core's JSON.
     progress: str
-    #: Its best genome, then its method's vectors, in the core's layout.
-    vectors: list[Floats]
-    losses: Doubles
+    #: Its best genome and its method's state, by name.
+    state: dict[str, Array]
+    #: The file that it was read from, for messages.
+    path: Path | None = None
 
     def save(self, path: Path) -> None:
         """Write the file."""
         tensors, facts = pack(self.model)
-        tensors |= {f"state.{index}": vector for index, vector in enumerate(self.vectors)} | {
-            "state.losses": self.losses
-        }
-        state = {
+        tensors |= {_STATE + name: values for name, values in self.state.items()}
+        facts |= {
             "data_hash": self.data_hash,
             "stage": self.stage,
-            "spent": self.spent,
-            "progress": self.progress,
-            "vectors": len(self.vectors),
+            "spent": asdict(self.spent),
+            "progress": json.loads(self.progress),
         }
-        write_tensors(path, "checkpoint", tensors, facts | state)
+        write_tensors(path, "checkpoint", tensors, facts)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         """Read the file."""
         with damage_in(path):
             tensors, facts = read_tensors(path, "checkpoint")
-            spent = {name: kind(facts["spent"][name]) for name, kind in _COUNTERS.items()}
-            if not all(0 <= spent[name] < 2**62 for name in ("generation", "evaluations")):
+            spent = Counters.of(facts["spent"])
+            if not all(0 <= count < 2**62 for count in (spent.generation, spent.evaluations)):
                 raise ValueError("its counters are out of range")
+            state = {
+                name.removeprefix(_STATE): values
+                for name, values in tensors.items()
+                if name.startswith(_STATE)
+            }
             return cls(
                 unpack(tensors, facts),
                 str(facts["data_hash"]),
                 int(facts["stage"]),
                 spent,
-                str(facts["progress"]),
-                [
-                    np.asarray(tensors[f"state.{index}"], np.float32).ravel()
-                    for index in range(facts["vectors"])
-                ],
-                np.asarray(tensors["state.losses"], np.float64).ravel(),
+                json.dumps(facts["progress"]),
+                state,
+                path,
             )

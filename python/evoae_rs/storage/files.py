@@ -1,51 +1,58 @@
-"""Writing whole files or none, locking folders, and versioned tensor files."""
+"""Writing whole files or none, and locking folders. Hidden names of ours all hold `evoae-rs`."""
 
-import json
+import errno
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
 
-import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from evoae_rs.errors import InputError
+from evoae_rs.system.signals import interruptible
 
-from evoae_rs import __version__
-from evoae_rs.arrays import Array
-from evoae_rs.errors import InputError, reading
-from evoae_rs.limits import check_unpacked
+_LOCK, _PARTIAL = ".evoae-rs-lock", ".evoae-rs-partial"
 
-if TYPE_CHECKING:
-    import polars as pl
 
-#: The version of every stored format. A release that changes one raises it and migrates the old.
-FORMAT_VERSION = 1
-#: One metadata key holds everything as JSON: several would be written in a random order.
-_KEY = "evoae"
-_PARTIAL = ".partial"
+def sync_folder(folder: Path) -> None:
+    """Put a folder's renames on disk, where its file system can be asked to."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as fault:
+        if fault.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
+            raise
+
+
+def make_folder(folder: Path) -> None:
+    """Make a folder and any missing ones above it, and put them on disk."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for each in missing:
+        sync_folder(each.parent)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write, which takes the place of `path` once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}{_PARTIAL}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-        mode = partial.stat().st_mode
-        yield partial
-        partial.chmod(mode)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except (OSError, SafetensorError) as fault:
-        raise OSError(
-            f"cannot write {path}: {getattr(fault, 'strerror', None) or fault}"
-        ) from fault
-    finally:
-        if partial.exists():
-            partial.unlink()
+        make_folder(path.parent)
+        # A folder also catches any temporary file that a library makes beside its target.
+        with interruptible(), TemporaryDirectory(_PARTIAL, ".", path.parent) as folder:
+            partial = Path(folder, path.name)
+            partial.touch()
+            mode = partial.stat().st_mode
+            yield partial
+            partial.chmod(mode)
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        sync_folder(path.parent)
+    except OSError as fault:
+        raise OSError(f"cannot write {path}: {fault.strerror or fault}") from fault
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -54,21 +61,10 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def write_frame(path: Path, frame: "pl.DataFrame") -> None:
-    """Write a Parquet file whole."""
-    from io import BytesIO
-
-    frame.write_parquet(content := BytesIO(), metadata={"format_version": str(FORMAT_VERSION)})
-    write_bytes(path, content.getvalue())
-
-
-def read_frame(path: Path) -> "pl.DataFrame":
-    """Read a Parquet file of results."""
-    import polars as pl
-
-    with reading(path, OSError, ValueError, pl.exceptions.PolarsError):
-        check_version(int(pl.read_parquet_metadata(path).get("format_version", 1)), path)
-        return pl.read_parquet(path, glob=False)
+def remove_partials(folder: Path) -> None:
+    """Remove what writers that were killed have left in a folder."""
+    for left in folder.glob(f".*{_PARTIAL}"):
+        shutil.rmtree(left, ignore_errors=True)
 
 
 @contextmanager
@@ -76,14 +72,13 @@ def locked(folder: Path) -> Iterator[None]:
     """Hold a folder against other writers. The lock dies with its process."""
     from filelock import FileLock, Timeout
 
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     try:
-        held = FileLock(folder / ".lock").acquire(blocking=False)
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
         raise InputError(f"another process is writing to {folder}") from None
     with held:
-        for left in (*folder.glob(f".*{_PARTIAL}"), *folder.glob(".tmp??????")):
-            left.unlink()
+        remove_partials(folder)
         yield
 
 
@@ -92,53 +87,3 @@ def contents(folder: Path) -> list[Path]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder")
     return [path for path in folder.glob("*") if not path.name.startswith(".")]
-
-
-def check_version(version: object, path: Path, written_by: object = None) -> None:
-    """Refuse a file of a format that this release does not know."""
-    if not isinstance(version, int) or version < 1:
-        raise InputError(f"{path} has no valid format version")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, "
-            f"from a newer evoae-rs{f' ({written_by})' if written_by else ''}; "
-            f"this one ({__version__}) reads up to version {FORMAT_VERSION}, so upgrade it"
-        )
-
-
-def write_tensors(path: Path, kind: str, tensors: dict[str, Array], facts: dict[str, Any]) -> None:
-    """Write a safetensors file whole."""
-    header = {"format": kind, "format_version": FORMAT_VERSION, "version": __version__, **facts}
-    with replacing(path) as partial:
-        save_file(
-            {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()},
-            partial,
-            {_KEY: json.dumps(header)},
-        )
-
-
-def damage_in(path: Path) -> AbstractContextManager[None]:
-    """Name the file in whatever goes wrong while its contents are taken apart."""
-    return reading(
-        path,
-        SafetensorError,
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    )
-
-
-def read_tensors(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
-    """Read a file of `write_tensors`."""
-    with damage_in(path):
-        check_unpacked(path.stat().st_size, path)
-        with safe_open(path, "numpy") as file:
-            facts = json.loads((file.metadata() or {}).get(_KEY, "{}"))
-            if facts.get("format") != kind:
-                raise InputError(f"{path} is not an evoae-rs {kind} file")
-            check_version(facts["format_version"], path, facts.get("version"))
-            return {name: file.get_tensor(name) for name in file.keys()}, facts  # noqa: SIM118

@@ -14,8 +14,8 @@ from evoae_rs.data.scaling import Scaler
 from evoae_rs.data.splits import Schema
 from evoae_rs.errors import InputError
 from evoae_rs.model import Model
-from evoae_rs.settings import Settings, as_mapping, parse
-from evoae_rs.storage.files import damage_in, read_tensors, write_tensors
+from evoae_rs.settings import as_mapping, parse
+from evoae_rs.storage.tensors import checksum, damage_in, read_tensors, write_tensors
 
 MODEL = "model.safetensors"
 
@@ -77,7 +77,7 @@ def unpack(tensors: dict[str, Array], facts: dict[str, Any]) -> Model:
         else np.array(facts["classes"]).reshape(len(facts["classes"]))
     )
     inputs, shape = window * len(columns.features), facts["image_shape"]
-    settings = as_mapping(Settings(**parse({**facts["settings"], "missing": facts["missing"]})))
+    settings = as_mapping(parse({**facts["settings"], "missing": facts["missing"]}))
     schema = Schema(
         columns,
         scaler,
@@ -122,6 +122,15 @@ def unpack(tensors: dict[str, Array], facts: dict[str, Any]) -> Model:
     ):
         raise ValueError("its layers, columns and scaler do not fit one another")
     return model
+
+
+def digest_of(model: Model) -> str:
+    """Return a digest of what a run takes from the model that it starts from."""
+    tensors, facts = pack(model)
+    taken = {
+        name: each for name, each in tensors.items() if name.startswith(("layers.", "scaler."))
+    }
+    return checksum(taken, {name: facts[name] for name in ("activations", "columns", "classes")})
 
 
 def save_model(model: Model, path: Path) -> None:

@@ -1,5 +1,8 @@
 """The run folder."""
 
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,10 +10,15 @@ from typing import Any
 import tomli_w
 
 from evoae_rs.data.sources import locate
-from evoae_rs.errors import InputError
-from evoae_rs.settings import Settings, as_mapping, parse, read_toml
-from evoae_rs.storage.files import FORMAT_VERSION, check_version, contents, write_bytes
+from evoae_rs.errors import InputError, OccupiedError
+from evoae_rs.settings import as_mapping, parse, read_toml
+from evoae_rs.storage.files import contents, locked, write_bytes
+from evoae_rs.storage.frames import frame_metadata
 from evoae_rs.storage.model_file import MODEL
+from evoae_rs.storage.report_files import PARTS, report_files
+from evoae_rs.storage.swap import finish_swap, swap
+from evoae_rs.storage.tensors import has_our_facts
+from evoae_rs.storage.versions import FORMAT_VERSION, check_version
 
 CONFIG, HISTORY, SUMMARY, CHECKPOINT = (
     "config.toml",
@@ -20,6 +28,8 @@ CONFIG, HISTORY, SUMMARY, CHECKPOINT = (
 )
 #: In the order of writing. A summary comes last, so it vouches for the others.
 FILES = (CONFIG, CHECKPOINT, MODEL, HISTORY, SUMMARY)
+#: Where a run that is to replace another is kept until it has ended.
+_NEXT = ".evoae-rs-next"
 
 
 def located(values: dict[str, Any], base: Path = Path()) -> dict[str, Any]:
@@ -50,29 +60,64 @@ class RunFolder:
         if not contents(self.path):
             return
         if not overwrite:
-            raise InputError(
-                f"{self.path} already exists and is not empty; choose another --out, "
-                "add --overwrite, or use `evoae-rs resume`"
-            )
-        if not (self.path / CONFIG).is_file() or "format_version" not in read_toml(
-            self.path / CONFIG
-        ):
+            raise OccupiedError(f"{self.path} already exists and is not empty")
+        config = self.path / CONFIG
+        if not config.is_file() or "format_version" not in read_toml(config):
             raise InputError(f"{self.path} is not a run folder, so it will not be overwritten")
+        for path in (self.path / name for name in FILES[1:]):
+            if _is_foreign(path):
+                raise InputError(f"{path} was not written by evoae-rs; move it away first")
 
-    def clear(self) -> None:
-        """Remove an earlier run's files."""
-        for name in ("report.html", *reversed(FILES[1:])):
-            (self.path / name).unlink(missing_ok=True)
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Hold the folder against other writers, and complete a replacement that was cut short."""
+        with locked(self.path):
+            finish_swap(self.path)
+            yield
 
-    def write_config(self, settings: Settings) -> None:
+    @contextmanager
+    def for_new_run(self) -> Iterator["RunFolder"]:
+        """Yield where a new run is written: here, or aside while an old run is here."""
+        aside = self.path / _NEXT
+        shutil.rmtree(aside, ignore_errors=True)
+        try:
+            yield RunFolder(aside) if contents(self.path) else self
+        finally:
+            if not (aside / CHECKPOINT).exists():
+                shutil.rmtree(aside, ignore_errors=True)
+
+    def latest(self) -> "RunFolder":
+        """Return where the run is that was started last."""
+        return RunFolder(self.path / _NEXT) if (self.path / _NEXT / CONFIG).exists() else self
+
+    def publish(self) -> None:
+        """Put an ended run that was written aside in the place of the old run and its report."""
+        if self.path.name == _NEXT:
+            home = self.path.parent
+            finish_swap(home)
+            if self.path.exists():
+                swap(home, self.path, FILES, stale := report_files(home))
+                if stale:
+                    with suppress(OSError):
+                        (home / PARTS).rmdir()
+
+    def write_config(self, applied: Mapping[str, Any]) -> None:
         """Write the settings, from which `train --config` repeats the run."""
-        write_bytes(
-            self.path / CONFIG,
-            tomli_w.dumps({"format_version": FORMAT_VERSION, **as_mapping(settings)}).encode(),
-        )
+        values = {"format_version": FORMAT_VERSION, **as_mapping(applied)}
+        write_bytes(self.path / CONFIG, tomli_w.dumps(values).encode())
 
     def read_config(self) -> dict[str, Any]:
         """Read the settings."""
         if not (self.path / CONFIG).is_file():
             raise InputError(f"{self.path} is not a run folder: it has no {CONFIG}")
         return read_config(self.path / CONFIG)
+
+
+def _is_foreign(path: Path) -> bool:
+    """Whether another program wrote what has a run file's name. A damaged file counts as ours."""
+    if path.is_file():
+        with suppress(InputError):
+            if path.suffix == ".parquet":
+                return "format_version" not in frame_metadata(path)
+            return not has_our_facts(path)
+    return path.is_dir()

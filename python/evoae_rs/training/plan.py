@@ -1,6 +1,7 @@
 """Settings resolved against the data, and the checks that a run can be honoured."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +12,19 @@ from evoae_rs.data.splits import Splits, make_splits
 from evoae_rs.errors import InputError
 from evoae_rs.limits import MAX_GENES, check_memory
 from evoae_rs.model import Model
-from evoae_rs.settings import BUDGETS, KEYS, Settings, core, parse, with_defaults
-from evoae_rs.training.shape import (
-    Shape,
-    batch_rows,
-    default_generations,
-    default_layers,
-    default_rate,
+from evoae_rs.settings import BUDGETS, DECLARED, Given, parse, spelt
+from evoae_rs.settings.methods import METHODS, Problem
+from evoae_rs.settings.resolved import (
+    Applied,
+    DataSettings,
+    MethodSettings,
+    NetworkSettings,
+    Resolved,
+    with_defaults,
 )
+from evoae_rs.system.cores import threads_for
+from evoae_rs.training.shape import Shape, default_generations, default_layers, default_rate
+from evoae_rs.training.stage import memory_needed
 
 #: What each output activation can reach.
 _RANGES = {
@@ -36,50 +42,63 @@ _INHERITED = ("layers", "activation", "code_activation", "output_activation", "w
 class Plan:
     """A run that has been checked: its resolved settings, its rows and its network's shape."""
 
-    settings: Settings
+    settings: Resolved
     splits: Splits
     shape: Shape
+    #: About how many bytes training takes, apart from the rows.
+    memory: float
+
+
+def data_settings(given: Given) -> DataSettings:
+    """Resolve what splitting reads, which is none of the settings that wait on the data's width."""
+    return DataSettings.of(with_defaults(replace(given, layers=given.layers or ()), DECLARED))
 
 
 def make_plan(
-    given: Settings, dataset: Dataset, start: Model | None, *, refuse_unused: bool = True
+    given: Given, dataset: Dataset, start: Model | None, optional: Collection[str] = ()
 ) -> Plan:
-    """Resolve settings against data, and against the model that training starts from, if any."""
+    """Resolve settings against data, and against the model that training starts from, if any.
+
+    The `optional` settings are dropped, and not refused, where they would do nothing.
+    """
     given = replace(given, **_inherited(given, start))
-    # Splitting reads none of the settings that wait on the data's width.
-    early = with_defaults(replace(given, layers=given.layers or ()), refuse_unused=False)
-    if (early.window or 1) > 1 and not early.chronological:
+    data, entry = data_settings(given), METHODS[given.method]
+    if data.window > 1 and not data.chronological:
         raise InputError(
             "windows need a chronological split, or their rows would be on both sides of it"
         )
-    splits = make_splits(dataset, early, start.schema if start else None)
+    splits = make_splits(dataset, data, start.schema if start else None)
     rows, width = splits.train[0].shape
-    layers = default_layers(given, rows, width) if given.layers is None else given.layers
-    settings = with_defaults(
-        replace(given, layers=layers, split=splits.shares), refuse_unused=refuse_unused
-    )
-    if settings.target is None:
-        _fit_output(settings, float(splits.train[0].min()), float(splits.train[0].max()))
-    shape = _shape(settings, splits)
-    _check_method(settings, shape)
+    layers = given.layers
+    if layers is None:
+        layers = default_layers(entry, rows, width, classifier=data.target is not None)
+    applied = with_defaults(replace(given, layers=layers, split=splits.shares), optional)
+    if data.target is None:
+        applied["output_activation"] = _output_activation(applied, splits)
+    network, method = NetworkSettings.of(applied), MethodSettings.of(applied)
+    shape = _shape(network, splits)
+    problem = Problem(shape, network.loss, method.batch_rows(rows), method.options)
+    _check(network, method, problem)
     if start and (start.widths != list(shape.widths) or start.activations != shape.activations):
         raise InputError("the starting model's layers differ from those of its settings")
-    _check_size(settings, shape, rows)
-    if all(getattr(settings, budget) is None for budget in BUDGETS):
-        settings.generations = default_generations(settings, shape, rows)
-    if settings.learning_rate is None and settings.schedule is not None:
-        settings.learning_rate = default_rate(settings, shape, rows)
-    core.method(settings)
-    return Plan(settings, splits, shape)
+    if not applied.keys() & BUDGETS:
+        applied["generations"] = default_generations(entry, problem, rows)
+    if entry.rate:
+        applied.setdefault("learning_rate", default_rate(entry, problem))
+    settings = Resolved.of(applied)
+    memory = memory_needed(settings, shape, rows, threads_for(settings.n_jobs))
+    check_memory(
+        memory, f"training {shape.genes:,} genes", "lower --layers, --population or --batch-size"
+    )
+    return Plan(settings, splits, shape, memory)
 
 
-def _inherited(given: Settings, start: Model | None) -> dict[str, Any]:
+def _inherited(given: Given, start: Model | None) -> dict[str, Any]:
     theirs = parse(start.settings) if start else {}
     for name in _INHERITED[:-1] if start else ():
         if getattr(given, name) not in (None, theirs.get(name)):
             raise InputError(
-                f"{KEYS[name].replace('_', '-')} is {theirs.get(name)} in the starting model, "
-                "and cannot change"
+                f"{spelt(name)} is {theirs.get(name)} in the starting model, and cannot change"
             )
     if start and given.target is not None and not start.is_classifier:
         raise InputError("the starting model is an autoencoder, not a classifier")
@@ -88,83 +107,54 @@ def _inherited(given: Settings, start: Model | None) -> dict[str, Any]:
     }
 
 
-def _fit_output(settings: Settings, low: float, high: float) -> None:
-    if settings.output_activation is None:
-        unit = (
-            low >= 0
-            and 0 < high <= 1
-            and settings.method != "hebbian"
-            and settings.scale != "standard"
-        )
-        settings.output_activation = "logistic" if unit else "linear"
-    least, most = _RANGES.get(settings.output_activation, (-math.inf, math.inf))
+def _output_activation(applied: Applied, splits: Splits) -> str:
+    """Return an autoencoder's output activation, once it is known to reach the data."""
+    low, high = float(splits.train[0].min()), float(splits.train[0].max())
+    unit = low >= 0 and 0 < high <= 1 and applied.get("scale") != "standard"
+    fitting = "logistic" if unit and not METHODS[applied["method"]].linear else "linear"
+    activation: str = applied.get("output_activation", fitting)
+    least, most = _RANGES.get(activation, (-math.inf, math.inf))
     # A starting model's scaler was fitted to other rows, which these may overstep a little.
-    slack = 0.5 if settings.from_run else 1e-6
+    slack = 0.5 if "from_run" in applied else 1e-6
     if low < least - slack or high > most + slack:
         raise InputError(
-            f"a {settings.output_activation} output cannot reach the scaled data, "
+            f"a {activation} output cannot reach the scaled data, "
             f"which spans {low:.3g} to {high:.3g}; "
             "use --output-activation linear or --scale minmax"
         )
-    if settings.loss == "cross-entropy" and settings.output_activation not in (
-        "logistic",
-        "softmax",
-    ):
-        raise InputError(
-            "cross-entropy needs a logistic output, and so data in [0, 1]; use --scale minmax"
-        )
+    return activation
 
 
-def _shape(settings: Settings, splits: Splits) -> Shape:
-    (inputs, targets), layers = splits.train, tuple(settings.layers or ())
-    width, hidden = inputs.shape[1], str(settings.activation)
+def _shape(network: NetworkSettings, splits: Splits) -> Shape:
+    (inputs, targets), layers, output = splits.train, network.layers, network.output_activation
+    width, hidden = inputs.shape[1], network.activation
     if targets is not None:
-        return Shape((width, *layers, targets.shape[1]), (*[hidden] * len(layers), "softmax"))
+        widths = (width, *layers, targets.shape[1])
+        return Shape(widths, (*[hidden] * len(layers), output), classifier=True)
     if not layers:
         raise InputError("layers must hold at least the code's width")
-    if settings.output_activation == "softmax" and np.abs(inputs.sum(axis=1) - 1).max() > 1e-2:
+    if output == "softmax" and np.abs(inputs.sum(axis=1) - 1).max() > 1e-2:
         raise InputError("a softmax output adds up to 1, and the scaled rows do not")
     side = [hidden] * (len(layers) - 1)
-    activations = (*side, str(settings.code_activation), *side, str(settings.output_activation))
+    activations = (*side, network.code_activation, *side, output)
     return Shape((width, *layers, *layers[-2::-1], width), activations)
 
 
-def _check_method(settings: Settings, shape: Shape) -> None:
-    if settings.method == "genewise" and settings.crossover != "mmx":
+def _check(network: NetworkSettings, method: MethodSettings, problem: Problem) -> None:
+    if network.loss == "cross-entropy" and network.output_activation not in ("logistic", "softmax"):
         raise InputError(
-            "genewise takes only the mmx crossover: BLX has no smallest width, "
-            "so it would never leave the founder"
+            "cross-entropy needs a logistic output, and so data in [0, 1]; use --scale minmax"
         )
-    if settings.method == "hebbian" and (
-        shape.activations != ("linear", "linear") or settings.loss != "mse"
-    ):
-        raise InputError("hebbian trains only a linear autoencoder with one code layer, under mse")
-    if callable(settings.loss) and settings.method != "ssga":
+    if objection := method.entry.objection(problem):
+        raise InputError(objection)
+    if callable(network.loss) and not method.entry.own_loss:
+        able = " or ".join(name for name, entry in METHODS.items() if entry.own_loss)
         raise InputError(
-            f"a loss of your own needs method ssga: {settings.method} looks inside the loss"
+            f"a loss of your own needs method {able}: {method.name} looks inside the loss"
         )
-    if settings.noise_kind == "mask" and (settings.noise or 0) >= 1:
+    if network.noise_kind == "mask" and network.noise >= 1:
         raise InputError("masking noise is a share of the inputs, so it must be below 1")
-
-
-def _check_size(settings: Settings, shape: Shape, rows: int) -> None:
-    if shape.genes > MAX_GENES:
+    if (genes := problem.shape.genes) > MAX_GENES:
         raise InputError(
-            f"the network has {shape.genes:,} genes, and the limit is {MAX_GENES:,}; lower --layers"
+            f"the network has {genes:,} genes, and the limit is {MAX_GENES:,}; lower --layers"
         )
-    kept = {"ssga": (settings.population or 0), "genewise": (settings.parents or 0)}.get(
-        settings.method, 3
-    )
-    # What a method keeps is copied once more for a checkpoint, beside children and the best model.
-    genomes = 2 * kept + 2 * (settings.pairs or 1) + 6
-    batch = (
-        batch_rows(settings, rows)
-        if settings.method in ("genewise", "hebbian")
-        else min(rows, 1024)
-    )
-    signals = 8 * (batch + 64) * sum(width + 32 for width in shape.widths)
-    check_memory(
-        4 * (genomes * shape.genes + signals),
-        f"training {shape.genes:,} genes",
-        "lower --layers, --population or --batch-size",
-    )

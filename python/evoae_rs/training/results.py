@@ -2,47 +2,20 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from evoae_rs import __version__
 from evoae_rs.data.splits import Split
-from evoae_rs.model import Model, describe_bits, identity
-from evoae_rs.training.stage import Record
+from evoae_rs.model import Model, bit_balance, identity
+from evoae_rs.storage.records import HISTORY_COLUMNS, SUMMARY_COLUMNS, Record, Summary
 from evoae_rs.training.trainer import Trainer
 
 if TYPE_CHECKING:
     import polars as pl
 
-HISTORY_COLUMNS = {
-    "generation": int,
-    "seconds": float,
-    "evaluations": int,
-    **dict.fromkeys(("flops", "train_loss", "validation_loss", "mean_loss", "diversity"), float),
-}
-SUMMARY_COLUMNS = {
-    "method": str,
-    **dict.fromkeys(("seed", "genes", "generations", "evaluations"), int),
-    **dict.fromkeys(("flops", "seconds"), float),
-    "stop_reason": str,
-    **dict.fromkeys(
-        (
-            "train_loss",
-            "validation_loss",
-            "test_loss",
-            "test_mse",
-            "mean_mse",
-            "pca_mse",
-            "bias",
-            "variance",
-        ),
-        float,
-    ),
-    **dict.fromkeys(("test_accuracy", "bit_balance"), float),
-    **dict.fromkeys(("distinct_codes", "train_rows", "validation_rows", "test_rows"), int),
-    "version": str,
-    "data_hash": str,
-}
 #: After an interrupt, the time that scoring each split may take. A slower one is left null.
 _HURRIED_SECONDS = 0.1
 
@@ -53,7 +26,7 @@ class Results:
 
     model: Model
     history: list[Record]
-    summary: Record
+    summary: Summary
 
     def history_frame(self) -> "pl.DataFrame":
         """Return a row per logged generation."""
@@ -68,56 +41,76 @@ class Results:
         return pl.DataFrame([self.summary], SUMMARY_COLUMNS)
 
 
-def measure(model: Model, split: Split, threads: int) -> Record:
-    """Return a model's accuracy on scaled rows, or its error beside the baselines'."""
-    error = float(model.split_errors(split, threads).mean())
+@dataclass(frozen=True)
+class Figures:
+    """A classifier's accuracy, or an autoencoder's error, its baselines' and its bits' use."""
+
+    accuracy: float | None = None
+    mse: float | None = None
+    mean_mse: float | None = None
+    pca_mse: float | None = None
+    distinct_codes: int | None = None
+    bit_balance: float | None = None
+
+
+def measure(model: Model, split: Split, threads: int) -> Figures:
+    """Return a model's figures on scaled rows."""
+    rows, error = split[0], float(model.split_errors(split, threads).mean())
     if model.baselines is None:
-        return {"accuracy": 1 - error}
-    mean, pca = model.baselines.errors(split[0])
-    figures: Record = {"mse": error, "mean_mse": mean, "pca_mse": pca}
-    if model.has_binary_code:
-        figures |= describe_bits(
-            model.network.run(
-                split[0], identity(split[0].shape[1]), (0, model.code_depth), False, threads
-            )
-        )
-    return figures
+        return Figures(accuracy=1 - error)
+    figures = Figures(None, error, *model.baselines.errors(rows))
+    if not model.has_binary_code:
+        return figures
+    codes = model.network.run(rows, identity(rows.shape[1]), (0, model.code_depth), False, threads)
+    return replace(
+        figures,
+        distinct_codes=len(np.unique(np.packbits(codes > 0, axis=1), axis=0)),
+        bit_balance=bit_balance(codes.mean(axis=0, dtype=np.float64)),
+    )
 
 
 def conclude(trainer: Trainer, model: Model, stop_reason: str) -> Results:
     """Score the best model on whole splits."""
     plan, now, hurried = trainer.plan, trainer.status(), stop_reason == "interrupted"
-    summary: Record = dict.fromkeys(SUMMARY_COLUMNS) | {
-        name: now[name] for name in ("evaluations", "flops", "seconds")
-    }
-    summary |= {
-        "method": plan.settings.method,
-        "seed": plan.settings.random_state,
-        "genes": plan.shape.genes,
-        "generations": now["generation"],
-        "stop_reason": stop_reason,
-        "version": __version__,
-        "data_hash": plan.splits.data_hash,
-    }
-    for name in ("train", "validation", "test"):
-        split = getattr(plan.splits, name)
-        summary[f"{name}_rows"] = len(split[0]) if split else 0
+    splits = plan.splits
+
+    def loss_on(split: Split | None) -> float | None:
         if split and not trainer.pretraining:
             with suppress(TimeoutError):
                 loss = trainer.stage.session.evaluate(split, _HURRIED_SECONDS if hurried else None)
-                summary[f"{name}_loss"] = loss if math.isfinite(loss) else None
-    if plan.splits.test and (summary["test_loss"] is not None or not hurried):
-        figures = measure(model, plan.splits.test, trainer.threads)
-        summary |= {
-            name if name in summary else f"test_{name}": value for name, value in figures.items()
-        }
-    # The thesis's bias is the training error, and its variance is held-out less training error.
-    summary["bias"], held_out = (
-        summary["train_loss"],
-        summary["test_loss" if plan.splits.test else "validation_loss"],
+                return loss if math.isfinite(loss) else None
+        return None
+
+    train, validation, test = map(loss_on, (splits.train, splits.validation, splits.test))
+    figures = Figures()
+    if splits.test and (test is not None or not hurried):
+        figures = measure(model, splits.test, trainer.threads)
+    held_out = test if splits.test else None if splits.validation is splits.train else validation
+    summary = Summary(
+        method=plan.settings.method.name,
+        seed=plan.settings.seed,
+        genes=plan.shape.genes,
+        generations=now["generation"],
+        evaluations=now["evaluations"],
+        flops=now["flops"],
+        seconds=now["seconds"],
+        stop_reason=stop_reason,
+        train_loss=train,
+        validation_loss=validation,
+        test_loss=test,
+        test_mse=figures.mse,
+        mean_mse=figures.mean_mse,
+        pca_mse=figures.pca_mse,
+        # The thesis's bias is the training error, and its variance is held-out less training error.
+        bias=train,
+        variance=None if train is None or held_out is None else held_out - train,
+        test_accuracy=figures.accuracy,
+        bit_balance=figures.bit_balance,
+        distinct_codes=figures.distinct_codes,
+        train_rows=len(splits.train[0]),
+        validation_rows=len(splits.validation[0]),
+        test_rows=len(splits.test[0]) if splits.test else 0,
+        version=__version__,
+        data_hash=splits.data_hash,
     )
-    if None not in (summary["bias"], held_out) and (
-        plan.splits.test or plan.splits.validation is not plan.splits.train
-    ):
-        summary["variance"] = held_out - summary["bias"]
     return Results(model, trainer.history(), summary)

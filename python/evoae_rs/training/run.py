@@ -1,37 +1,30 @@
 """Starting, driving and resuming a run, with or without a run folder."""
 
 import math
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.errors import InputError
-from evoae_rs.settings import BUDGETS, Settings, overridden, parse
+from evoae_rs.settings import BUDGETS, Given, overridden, parse
 from evoae_rs.storage.checkpoint import Checkpoint
-from evoae_rs.storage.files import locked, write_frame
+from evoae_rs.storage.frames import write_frame
 from evoae_rs.storage.model_file import MODEL, load_model, save_model
+from evoae_rs.storage.records import Status
 from evoae_rs.storage.run_folder import CHECKPOINT, HISTORY, SUMMARY, RunFolder
 from evoae_rs.training.plan import make_plan
 from evoae_rs.training.results import Results, conclude
-from evoae_rs.training.stage import Record
 from evoae_rs.training.trainer import Trainer
 
 #: Gives the data that some settings name.
-Reader = Callable[[Settings], Dataset]
+Reader = Callable[[Given], Dataset]
 DIVERGED = (
     "training diverged and was stopped; the best model before that is kept. "
     "Try a lower learning rate or span"
 )
 #: Training time between looks at a run.
 _TICK_SECONDS = 0.25
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM arrived. It ends a run as Ctrl-C does."""
 
 
 class Observer:
@@ -43,7 +36,7 @@ class Observer:
     def begin(self, trainer: Trainer) -> None:
         """Look at a run that is about to start."""
 
-    def update(self, status: Record) -> str | None:
+    def update(self, status: Status) -> str | None:
         """Look at `Trainer.status`, and return a reason to stop, if there is one."""
         return None
 
@@ -51,121 +44,127 @@ class Observer:
 class Interrupted(KeyboardInterrupt):
     """A signal ended the run, and its results have been saved."""
 
-    def __init__(self, results: Results, terminated: bool) -> None:
+    def __init__(self, results: Results) -> None:
         super().__init__()
-        self.results, self.terminated = results, terminated
+        self.results = results
 
 
-@contextmanager
-def sigterm_interrupts() -> Iterator[None]:
-    """Raise `Terminated` on SIGTERM, unless the program handles that signal itself."""
-
-    def handler(*_: object) -> None:
-        raise Terminated
-
-    ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    )
-    if ours:
-        signal.signal(signal.SIGTERM, handler)
-    try:
-        yield
-    finally:
-        if ours:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-def _fresh(settings: Settings, dataset: Dataset) -> Trainer:
-    start = load_model(Path(settings.from_run)) if settings.from_run else None
-    return Trainer(make_plan(settings, dataset, start), start)
+def _fresh(given: Given, read: Reader, optional: Collection[str] = ()) -> Trainer:
+    dataset = read(given)
+    start = load_model(Path(given.from_run)) if given.from_run else None
+    return Trainer(make_plan(given, dataset, start, optional), start)
 
 
 def train(
-    settings: Settings,
+    given: Given,
     read: Reader,
     out: Path | None,
     observer: Observer,
     *,
     overwrite: bool = False,
+    optional: Collection[str] = (),
 ) -> Results:
-    """Train a model. Nothing in `out` is touched until the run is known to be sound."""
+    """Train a model. A run that is in `out` stays whole until this one has ended.
+
+    The `optional` settings are dropped, and not refused, where they would do nothing.
+    """
     if out is None:
-        return _drive(_fresh(settings, read(settings)), None, observer)
+        return _drive(_fresh(given, read, optional), None, observer)
     folder = RunFolder(out)
     folder.check_free(overwrite=overwrite)
-    if settings.from_run and out.resolve() in (
-        Path(settings.from_run).resolve(),
-        Path(settings.from_run).resolve().parent,
-    ):
+    start = Path(given.from_run).resolve() if given.from_run else None
+    if start and out.resolve() in (start, start.parent):
         raise InputError(
             "a run cannot overwrite the model that it starts from; choose another --out"
         )
-    trainer = _fresh(settings, read(settings))
-    with locked(out):
+    trainer = _fresh(given, read, optional)
+    with folder.held():
         folder.check_free(overwrite=overwrite)
-        folder.clear()
-        folder.write_config(trainer.plan.settings)
-        return _drive(trainer, folder, observer)
+        with folder.for_new_run() as place:
+            place.write_config(trainer.plan.settings.applied)
+            return _drive(trainer, place, observer)
 
 
 def resume(out: Path, changes: Mapping[str, Any], read: Reader, observer: Observer) -> Results:
-    """Go on from a run's last checkpoint, or from its start if it has none.
+    """Go on with the latest run in a folder, from its last checkpoint or else from its start.
 
     A budget among the parsed settings in `changes` replaces the run's, and counts from its start.
     """
     folder = RunFolder(out)
-    values = folder.read_config()
-    with locked(out):
-        checkpoint = Checkpoint.load(out / CHECKPOINT) if (out / CHECKPOINT).exists() else None
-        if checkpoint:
-            _check_unchanged(values, parse(checkpoint.model.settings))
-        settings = Settings(**overridden(values, changes))
-        if checkpoint:
-            trainer = Trainer(
-                make_plan(settings, read(settings), checkpoint.model), checkpoint=checkpoint
+    folder.read_config()
+    with folder.held():
+        place = folder.latest()
+        values = place.read_config()
+        given = Given(**overridden(values, changes))
+        if (place.path / CHECKPOINT).exists():
+            trainer = _restored(given, values, Checkpoint.load(place.path / CHECKPOINT), read)
+        elif (place.path / MODEL).exists():
+            raise InputError(
+                f"{out} has a model but no {CHECKPOINT}, so its run cannot go on; "
+                f"`evoae-rs train --from {out}` trains that model further as a new run"
             )
-            del checkpoint
         else:
-            trainer = _fresh(settings, read(settings))
-        folder.write_config(trainer.plan.settings)
-        return _drive(trainer, folder, observer)
+            trainer = _fresh(given, read)
+        place.write_config(trainer.plan.settings.applied)
+        return _drive(trainer, place, observer)
 
 
-def _check_unchanged(config: Mapping[str, Any], saved: Mapping[str, Any]) -> None:
+def _restored(
+    given: Given, config: Mapping[str, Any], checkpoint: Checkpoint, read: Reader
+) -> Trainer:
+    saved = parse(checkpoint.model.settings)
     for name, value in saved.items():
         if name not in BUDGETS and config.get(name) != value:
             raise InputError(
                 f"{name} was {value} when this run began, "
                 f"and its config.toml now says {config.get(name)}"
             )
+    trainer = Trainer(make_plan(given, read(given), checkpoint.model), checkpoint=checkpoint)
+    now, budget = trainer.status(), trainer.budget
+    # A run ends a little past its own budget of time, which is no reason to refuse that budget.
+    seconds = None if budget.seconds == saved.get("seconds") else budget.seconds
+    if now["seconds"] > (seconds or math.inf) or now["generation"] > (
+        budget.generations or math.inf
+    ):
+        raise InputError(
+            f"the run has already spent {now['generation']:,} generations and "
+            f"{now['seconds']:.3g} s, which is more than that budget; "
+            "a budget counts from the start of the run"
+        )
+    return trainer
 
 
 def until_checkpoint(trainer: Trainer, observer: Observer) -> str | None:
     """Train until a checkpoint is due, or until the run ends and then return why."""
-    interval = trainer.plan.settings.checkpoint_seconds or math.inf
+    interval = trainer.budget.checkpoint_seconds
     due = trainer.status()["seconds"] + interval
     while True:
         status = trainer.advance(min(_TICK_SECONDS, interval), observer.generations)
         wish = observer.update(status)
-        reason: str | None = status["stop_reason"] or wish
+        reason = status["stop_reason"] or wish
         if reason or status["seconds"] >= due:
             return reason
 
 
 def _drive(trainer: Trainer, folder: RunFolder | None, observer: Observer) -> Results:
+    """Train to the end. Within `signals.interruptible`, no second signal cuts the saving short."""
+    results = None
     try:
-        with sigterm_interrupts():
-            observer.begin(trainer)
-            while not (reason := until_checkpoint(trainer, observer)):
-                if folder:
-                    trainer.checkpoint().save(folder.path / CHECKPOINT)
-            return finish(trainer, folder, reason)
-    except KeyboardInterrupt as interrupt:
-        reason = trainer.status()["stop_reason"] or "interrupted"
-        raise Interrupted(
-            finish(trainer, folder, reason), isinstance(interrupt, Terminated)
-        ) from None
+        observer.begin(trainer)
+        while not (reason := until_checkpoint(trainer, observer)):
+            if folder:
+                trainer.checkpoint().save(folder.path / CHECKPOINT)
+        results = finish(trainer, folder, reason)
+        if folder:
+            folder.publish()
+        return results
+    except KeyboardInterrupt:
+        results = results or finish(
+            trainer, folder, trainer.status()["stop_reason"] or "interrupted"
+        )
+        if folder:
+            folder.publish()
+        raise Interrupted(results) from None
 
 
 def finish(trainer: Trainer, folder: RunFolder | None, reason: str) -> Results:

@@ -18,6 +18,9 @@ pub enum Error {
     /// The stop flag was raised. The state is that of the last whole generation.
     #[error("stopped")]
     Stopped,
+    /// The system refused memory.
+    #[error("out of memory")]
+    OutOfMemory,
     /// The caller's own loss function failed.
     #[error(transparent)]
     Callback(Box<dyn std::error::Error + Send + Sync>),

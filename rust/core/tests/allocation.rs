@@ -10,7 +10,6 @@ use evoae_core::network::Network;
 use evoae_core::network::activation::Activation::{Linear, Logistic};
 use evoae_core::network::rows::{Examples, Matrix};
 use evoae_core::train::session::{Session, Splits};
-use serde_json::json;
 
 struct Counting;
 
@@ -35,25 +34,10 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn generations_allocate_nothing() {
-    let phi = [-0.001, -0.133, 0.54, 0.226];
-    let operators = json!({
-        "population": 10, "parents": 7, "pairs": 2, "crossover": {"mmx": phi}, "replacement": "elitist",
-        "selection": {"rule": "sus", "tournament_size": 2, "tournament_probability": 1},
-        "mutation": {"rate": 0.01, "scale": 0.1, "distribution": "gaussian"},
-    });
-    let gradient = json!({"optimizer": {"adam": 0.9}, "rate": {"initial": 0.01, "schedule": "linear"}, "dropconnect": 0.1});
     let rows = common::values(100 * 40, 1.0, 0);
     let train = Examples { inputs: Matrix { values: &rows, columns: 40 }, targets: None };
-    for method in [
-        json!({"ssga": {"operators": operators}}),
-        json!({"genewise": {"parents": 7, "phi": phi}}),
-        json!({"gradient": gradient}),
-    ] {
-        let settings = json!({
-            "seed": 0, "loss": "mse", "start": {"init": "auto", "range": [-1, 1]}, "batch_size": 32, "batch_generations": 3,
-            "disturbance": {"noise": 0.1, "noise_kind": "gaussian", "dropout": [0.1]},
-            "limits": {"generations": 1000, "convergence": false}, "method": method,
-        });
+    for method in common::methods() {
+        let settings = common::settings(method);
         let network = Network::new(&[40, 9, 40], &[Linear, Logistic]).unwrap();
         let mut session =
             Session::new(network, serde_json::from_value(settings).unwrap(), train, None, None)

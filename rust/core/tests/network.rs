@@ -51,7 +51,7 @@ proptest! {
                 totals.iter_mut().for_each(|(loss, total)| *total += loss_of(*loss, top, wanted, target.into()));
             }
         }
-        for (loss, total) in totals.into_iter().filter(|(loss, _)| loss.check(network.top()).is_ok()) {
+        for (loss, total) in totals.into_iter().take(2 + usize::from(matches!(top, Activation::Logistic | Activation::Softmax))) {
             assert_close(pass.total_loss(&network, loss), total, 1e-4);
         }
     }
@@ -76,7 +76,7 @@ proptest! {
 }
 
 #[test]
-fn strands_add_up_to_the_gradient_of_their_rows() {
+fn micro_batches_add_up_to_the_gradient_of_their_rows() {
     let network = Network::new(&[40, 70, 40], &[Activation::Relu, Activation::Linear]).unwrap();
     let (genome, rows) = (values(network.genes(), 1.0, 1), values(301 * 40, 0.3, 2));
     let gradient = |values: &[f32]| {

@@ -10,7 +10,7 @@ use evoae_core::compute::tiles::{LANES, Lanes};
 use evoae_core::network::activation::Activation;
 use evoae_core::network::loss::Loss;
 use evoae_core::random::{Key, Purpose};
-use evoae_core::train::genewise::contests::{GeneContest, Ladder, TargetContest, aim};
+use evoae_core::train::methods::genewise::contests::{GeneContest, Ladder, TargetContest, aim};
 use fearless_simd::prelude::*;
 use proptest::prelude::*;
 

@@ -9,7 +9,7 @@ pub fn install_blas(py: Python) -> PyResult<()> {
     let capsule =
         py.import("scipy.linalg.cython_blas")?.getattr("__pyx_capi__")?.get_item("sgemm")?;
     // SAFETY: Cython's table holds capsules of function pointers, and SciPy documents this one as
-    // Fortran's `sgemm` with 32-bit integers. An extension module is never unloaded.
+    // Fortran's `sgemm` with integers of either width. An extension module is never unloaded.
     unsafe {
         let pointer = pyo3::ffi::PyCapsule_GetPointer(
             capsule.as_ptr(),

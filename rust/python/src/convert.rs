@@ -1,16 +1,19 @@
 //! Arrays, settings and errors on their way between Python and the core.
 
 use evoae_core::Error;
+use evoae_core::compute::threads::catching;
 use evoae_core::network::rows::{Examples, Matrix};
-use numpy::{Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyTimeoutError, PyValueError};
+use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyMemoryError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 /// The Python exception for an error of the core. One raised by the caller's loss comes back as it was.
 pub fn exception(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) => PyValueError::new_err(message),
         Error::Stopped => PyTimeoutError::new_err("the work ran out of time"),
+        Error::OutOfMemory => PyMemoryError::new_err("out of memory"),
         Error::Callback(error) => error.downcast::<PyErr>().map_or_else(invalid, |raised| *raised),
     }
 }
@@ -23,6 +26,16 @@ pub fn invalid(message: impl ToString) -> PyErr {
 /// Reads settings or state from JSON.
 pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
     serde_json::from_str(json).map_err(invalid)
+}
+
+/// Writes state as JSON.
+pub fn json(state: &impl serde::Serialize) -> PyResult<String> {
+    serde_json::to_string(state).map_err(invalid)
+}
+
+/// Runs short work of the core on this thread.
+pub fn at_once<T>(work: impl FnOnce() -> evoae_core::Result<T>) -> PyResult<T> {
+    catching(work).map_err(exception)
 }
 
 /// Borrows a C-ordered array. `as_slice` alone would take Fortran order and scramble the rows.
@@ -49,7 +62,11 @@ pub fn filled<'py>(
     shape: [usize; 2],
     fill: impl FnOnce(&mut [f32]) -> PyResult<()>,
 ) -> PyResult<Bound<'py, PyArray2<f32>>> {
-    let array = PyArray2::zeros(py, shape, false);
+    // Through Python, a refusal of memory is an exception and not a panic.
+    static ZEROS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let arguments = ((shape[0], shape[1]), numpy::dtype::<f32>(py));
+    let array =
+        ZEROS.import(py, "numpy", "zeros")?.call1(arguments)?.cast_into::<PyArray2<f32>>()?;
     // SAFETY: the array was made here, and nothing else has seen it.
     fill(unsafe { array.as_slice_mut() }?)?;
     Ok(array)
@@ -57,5 +74,8 @@ pub fn filled<'py>(
 
 /// A copy of a matrix.
 pub fn copied<'py>(py: Python<'py>, matrix: Matrix) -> PyResult<Bound<'py, PyArray2<f32>>> {
-    PyArray1::from_slice(py, matrix.values).reshape([matrix.rows(), matrix.columns])
+    filled(py, [matrix.rows(), matrix.columns], |out| {
+        out.copy_from_slice(matrix.values);
+        Ok(())
+    })
 }

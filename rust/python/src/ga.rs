@@ -1,15 +1,16 @@
 //! The genetic algorithm and its operators, for any function of real numbers.
 
-use evoae_core::compute::buffer::Buffer;
+use evoae_core::compute::buffer::{Buffer, zeros};
 use evoae_core::compute::threads::{TOUCH, WORTH_SHARING};
 use evoae_core::ga::crossover::{Crossover, MAX_PARENTS, Offspring};
-use evoae_core::ga::selection::Selector;
+use evoae_core::ga::operators::Operators;
+use evoae_core::ga::stopping::Stopping;
 use evoae_core::ga::{Domain, Segment, steady_state};
 use evoae_core::random::{Key, Purpose};
 use numpy::{PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use crate::convert::{exception, filled, invalid, matrix, parse};
+use crate::convert::{at_once, exception, filled, invalid, matrix, parse};
 use crate::run::interruptible;
 
 /// Reads a row of (span, low, high) per gene. Equal neighbours become one segment.
@@ -68,8 +69,9 @@ pub fn mate<'py>(
 
 /// The indices of `count` parents.
 #[pyfunction]
-pub fn select(selector: &str, losses: Vec<f64>, count: usize, seed: u64) -> PyResult<Vec<usize>> {
-    let (mut selector, mut parents): (Selector, _) = (parse(selector)?, vec![0; count]);
+pub fn select(operators: &str, losses: Vec<f64>, count: usize, seed: u64) -> PyResult<Vec<usize>> {
+    let mut selector = parse::<Operators>(operators)?.selector();
+    let mut parents = at_once(|| Ok(zeros(count)))?;
     if losses.is_empty() || selector.tournament_size == 0 {
         return Err(invalid("there is no one to select"));
     }
@@ -84,6 +86,8 @@ pub struct SteadyState {
     inner: steady_state::SteadyState,
     children: usize,
     threads: usize,
+    stopping: Stopping,
+    was_diverse: bool,
 }
 
 #[pymethods]
@@ -96,16 +100,32 @@ impl SteadyState {
         seed: u64,
         threads: usize,
     ) -> PyResult<Self> {
-        let (operators, members, domain): (steady_state::Operators, _, _) =
+        let (operators, members, domain): (Operators, _, _) =
             (parse(operators)?, matrix(&members)?, domain(&limits)?);
         if members.rows() != operators.population || members.columns != domain.genes() {
             return Err(invalid("there must be a row per member, and limits for each gene"));
         }
         let children = operators.pairs.saturating_mul(2);
-        let inner = steady_state::SteadyState::new(operators, domain, seed, |index, genome| {
-            genome.copy_from_slice(members.row(index))
-        });
-        Ok(Self { inner: inner.map_err(exception)?, children, threads })
+        let inner = at_once(|| {
+            steady_state::SteadyState::new(operators, domain, seed, |index, genome| {
+                genome.copy_from_slice(members.row(index))
+            })
+        })?;
+        Ok(Self { inner, children, threads, stopping: Stopping::default(), was_diverse: false })
+    }
+
+    /// Takes the stopping rules, as JSON.
+    fn stop_at(&mut self, stopping: &str) -> PyResult<()> {
+        self.stopping = parse(stopping)?;
+        Ok(())
+    }
+
+    /// Why the search ends, if it does, with a best `loss` that is `stale` generations old.
+    fn stop_reason(&mut self, generation: u64, loss: f64, stale: u64) -> Option<String> {
+        let diversity = self.stopping.stop_on_convergence.then(|| self.inner.diversity());
+        let reason = self.stopping.rule_met(loss, stale, diversity, &mut self.was_diverse);
+        let reason = reason.or(self.stopping.budget_spent(generation, 0.0))?;
+        serde_json::to_value(reason).ok()?.as_str().map(String::from)
     }
 
     /// The members, oldest first.
@@ -116,12 +136,6 @@ impl SteadyState {
     /// The members' losses.
     fn losses(&self) -> Vec<f64> {
         self.inner.losses().to_vec()
-    }
-
-    /// The mean and the greatest of the genes' ranges, as shares of their spans.
-    fn diversity(&self) -> (f64, f32) {
-        let diversity = self.inner.diversity();
-        (diversity.mean, diversity.widest)
     }
 
     /// Takes a loss for each member.

@@ -26,7 +26,8 @@ fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-#[pymodule]
+// `run::with_pool` and the arrays that are lent to the core rely on the GIL.
+#[pymodule(gil_used = true)]
 mod _core {
     #[cfg(feature = "blas")]
     #[pymodule_export]
@@ -36,7 +37,7 @@ mod _core {
         cores,
         ga::{SteadyState, mate, select},
         network::{Network, Scaling},
-        session::Session,
+        session::{Session, memory_needed},
         simd_level,
     };
 }

@@ -10,7 +10,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 
-use crate::convert::{exception, filled, invalid, matrix, parse};
+use crate::convert::{at_once, exception, filled, invalid, matrix, parse};
 use crate::run::interruptible;
 
 /// Below this many multiply-adds (about 0.1 ms), waking a pool costs more than it saves.
@@ -89,7 +89,7 @@ impl Network {
         {
             return Err(invalid("the layers' shapes do not follow one another"));
         }
-        let mut genome = Buffer::zeros(shape.genes());
+        let mut genome = at_once(|| Ok(Buffer::zeros(shape.genes())))?;
         for ((weights, biases), layer) in parameters.iter().zip(&shape.layers) {
             for (output, (row, bias)) in
                 weights.as_array().rows().into_iter().zip(biases.as_array()).enumerate()
@@ -159,7 +159,7 @@ impl Network {
             let mut work =
                 |stop: &Stop| infer::infer(layers, &self.genome, scaling, rows, report, stop, out);
             if rows.rows() * infer::work_per_row(layers) < WORTH_A_POOL {
-                work(&Stop::default()).map_err(exception)
+                at_once(|| work(&Stop::default()))
             } else {
                 interruptible(py, threads, None, work)
             }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use evoae_core::compute::threads::{Pool, Stop};
+use evoae_core::compute::threads::{Pool, Stop, catching};
 use pyo3::prelude::*;
 
 use crate::convert::exception;
@@ -57,7 +57,7 @@ pub fn interruptible<T: Send>(
         py.detach(|| {
             let ((sender, receiver), mut signal) = (channel(), Ok(()));
             let result = pool.run_beside(
-                move || drop(sender.send(work(stop))),
+                move || drop(sender.send(catching(|| work(stop)))),
                 || loop {
                     match receiver.recv_timeout(SIGNAL_POLL) {
                         Err(RecvTimeoutError::Timeout) => {}

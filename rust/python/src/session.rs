@@ -1,16 +1,20 @@
 //! A training run.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use evoae_core::Error;
 use evoae_core::network::rows::Matrix;
 use evoae_core::network::score::CustomLoss;
 use evoae_core::network::{self as core};
-use evoae_core::train::session::{self, Progress, Splits};
-use numpy::{PyArray1, PyReadonlyArray1};
+use evoae_core::train::session::{self, Splits};
+use evoae_core::train::settings::Settings;
+use evoae_core::train::state::{Saved, Tensor};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::convert::{Split, copied, examples, exception, invalid, parse};
+use crate::convert::{Split, at_once, copied, examples, exception, invalid, json, matrix, parse};
 use crate::network::Network;
 use crate::run::interruptible;
 
@@ -36,7 +40,22 @@ impl Session {
     }
 }
 
-type State<'py> = (Vec<Bound<'py, PyArray1<f32>>>, Bound<'py, PyArray1<f64>>);
+#[derive(FromPyObject)]
+enum Stored<'py> {
+    Matrix(PyReadonlyArray2<'py, f32>),
+    Numbers(PyReadonlyArray1<'py, f64>),
+}
+
+fn network(shape: &str) -> PyResult<core::Network> {
+    let (widths, activations): (Vec<usize>, Vec<_>) = parse(shape)?;
+    core::Network::new(&widths, &activations).map_err(exception)
+}
+
+/// About how many bytes a session with these arguments takes at its peak, apart from its data.
+#[pyfunction]
+pub fn memory_needed(shape: &str, settings: &str, threads: usize) -> PyResult<f64> {
+    Ok(parse::<Settings>(settings)?.memory_needed(&network(shape)?, threads))
+}
 
 #[pymethods]
 impl Session {
@@ -51,8 +70,7 @@ impl Session {
         loss: Option<Py<PyAny>>,
         threads: usize,
     ) -> PyResult<Self> {
-        let (widths, activations): (Vec<usize>, Vec<_>) = parse(shape)?;
-        let network = core::Network::new(&widths, &activations).map_err(exception)?;
+        let network = network(shape)?;
         let (settings, train, warm) =
             (parse(settings)?, examples(&train)?, warm.map(|network| &network.genome[..]));
         let inner = interruptible(py, threads, None, |_| {
@@ -85,44 +103,48 @@ impl Session {
         interruptible(py, self.threads, seconds, |stop| inner.evaluate(split, stop))
     }
 
-    /// JSON for [the latest record, the best record, the share of the budget spent, the stop reason].
+    /// Where the run stands, as JSON.
     fn status(&self) -> PyResult<String> {
-        let inner = self.lock()?;
-        let Progress { now, best, stop_reason, .. } = inner.progress;
-        serde_json::to_string(&(now, best, inner.spent(), stop_reason)).map_err(invalid)
+        json(&self.lock()?.status())
     }
 
     /// The counters and the whole history, as JSON.
     fn progress(&self) -> PyResult<String> {
-        serde_json::to_string(&self.lock()?.progress).map_err(invalid)
+        json(&self.lock()?.progress)
     }
 
     /// The model with the least validation loss.
     fn best(&self) -> PyResult<Network> {
         let inner = self.lock()?;
-        Ok(Network { shape: inner.network.clone(), genome: inner.best.clone() })
+        at_once(|| Ok(Network { shape: inner.network.clone(), genome: inner.best.clone() }))
     }
 
-    /// Copies of the best genome and the method's vectors, and the method's losses.
-    fn state<'py>(&self, py: Python<'py>) -> PyResult<State<'py>> {
-        let inner = &mut *self.lock()?;
-        let (vectors, losses) = inner.method.state();
-        let vectors = [&inner.best].into_iter().chain(&*vectors);
-        Ok((
-            vectors.map(|vector| PyArray1::from_slice(py, vector)).collect(),
-            PyArray1::from_slice(py, losses),
-        ))
+    /// Copies of the best genome and of the method's state, by name.
+    fn state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (mut inner, state) = (self.lock()?, PyDict::new(py));
+        for (name, tensor) in at_once(|| Ok(inner.save()))? {
+            match tensor {
+                Tensor::Matrix(values, columns) => {
+                    let shape = [values.len() / columns, columns];
+                    state.set_item(name, PyArray1::from_vec(py, values).reshape(shape)?)?;
+                }
+                Tensor::Numbers(values) => state.set_item(name, PyArray1::from_vec(py, values))?,
+            }
+        }
+        Ok(state)
     }
 
     /// Takes back what `progress` and `state` gave.
-    fn restore(
-        &self,
-        progress: &str,
-        vectors: Vec<PyReadonlyArray1<f32>>,
-        losses: PyReadonlyArray1<f64>,
-    ) -> PyResult<()> {
-        let vectors =
-            vectors.iter().map(|vector| vector.as_slice()).collect::<Result<Vec<_>, _>>()?;
-        self.lock()?.restore(parse(progress)?, &vectors, losses.as_slice()?).map_err(exception)
+    fn restore(&self, progress: &str, state: BTreeMap<String, Stored>) -> PyResult<()> {
+        let mut saved = Saved::new();
+        for (name, stored) in &state {
+            let tensor = match stored {
+                Stored::Matrix(array) => Tensor::Matrix(matrix(array)?.values, array.shape()[1]),
+                Stored::Numbers(array) => Tensor::Numbers(array.as_slice()?),
+            };
+            saved.insert(name, tensor);
+        }
+        let (mut inner, progress) = (self.lock()?, parse(progress)?);
+        at_once(|| inner.restore(progress, &saved))
     }
 }

@@ -7,6 +7,19 @@ const LINE: usize = 16;
 /// The values in a huge page of 2 MiB.
 const HUGE_PAGE: usize = 1 << 19;
 
+/// What a thread unwinds with if memory is refused. Left to itself, Rust would end the process.
+pub struct OutOfMemory;
+
+/// Gives up the work in hand. [`super::threads::catching`] turns that into an error.
+pub fn out_of_memory<T>(_refusal: impl Sized) -> T {
+    std::panic::resume_unwind(Box::new(OutOfMemory))
+}
+
+/// A vector of zeros.
+pub fn zeros<T: bytemuck::Zeroable>(length: usize) -> Vec<T> {
+    bytemuck::try_zeroed_vec(length).unwrap_or_else(out_of_memory)
+}
+
 /// A vector of f32 that starts on a cache line, or on a huge page if it fills one.
 #[derive(Debug, Default)]
 pub struct Buffer {
@@ -20,7 +33,7 @@ impl Buffer {
     pub fn zeros(length: usize) -> Self {
         let alignment = if length >= HUGE_PAGE { HUGE_PAGE } else { LINE };
         // Zeroed pages that are never touched, as the slack for alignment is not, take no memory.
-        let storage = vec![0.0; length + alignment];
+        let storage = zeros::<f32>(length + alignment);
         let start = storage.as_ptr().addr().wrapping_neg() / size_of::<f32>() % alignment;
         #[cfg(target_os = "linux")]
         if length >= HUGE_PAGE {

@@ -3,7 +3,6 @@
 //! Every matrix is cut into [`tiles`] of 32 columns. A product or a sweep runs [`lines`] of one
 //! matrix along a tile of another, and tiles are what [`threads`] share out.
 
-#[cfg(feature = "blas")]
 pub mod blas;
 pub mod buffer;
 pub mod lines;

@@ -37,7 +37,7 @@ pub fn continue_product(
         let mut upcoming =
             upcoming.chunks((SEGMENT * LANES).div_ceil(lines.count()).next_multiple_of(16));
         vectorized!(simd => for (block, out) in lines.blocks().iter().zip(out.chunks_mut(LANES)) {
-            let together = if block.sparse { UNROLL } else { in_registers(simd) };
+            let together = if block.is_sparse() { UNROLL } else { in_registers(simd) };
             for index in 0..out.len().div_ceil(together) {
                 upcoming.by_ref().take(together).flat_map(|piece| piece.iter().step_by(16)).for_each(|value| prefetch(value));
                 for lane in pairs(simd, lanes) {
@@ -58,9 +58,9 @@ fn add_segment<S: Simd>(
     lane: usize,
     out: &mut [Lanes],
 ) {
-    if !block.sparse && in_registers(simd) == GROUP {
+    if !block.is_sparse() && in_registers(simd) == GROUP {
         add_lines::<S, GROUP>(simd, block, first, segment, tile, lane, out);
-    } else if !block.sparse || first + UNROLL <= out.len() {
+    } else if !block.is_sparse() || first + UNROLL <= out.len() {
         add_lines::<S, UNROLL>(simd, block, first, segment, tile, lane, out);
     } else {
         for turn in first..out.len() {
@@ -86,7 +86,7 @@ fn add_lines<S: Simd, const N: usize>(
             sums[i] = load_pair(simd, &out[lines[i]], lane);
         }
     }
-    sums = if block.sparse {
+    sums = if block.is_sparse() {
         block.sparse_dots(simd, lines, segment, tile, lane, sums)
     } else {
         block.dense_dots(simd, first, segment * SEGMENT..(segment + 1) * SEGMENT, tile, lane, sums)

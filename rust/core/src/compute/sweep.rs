@@ -98,15 +98,16 @@ fn sweep_group<S: Simd>(
     let first = start % LANES / GROUP * GROUP;
     let mut steps: [Pair<S>; GROUP] = [[splat(simd, 0.0); 2]; GROUP];
     // A dense group shares two passes over the tile; overlaps keep its dot products current between.
-    let mut dots = if block.sparse { steps } else { block.group_dots(simd, first, residual, lane) };
+    let mut dots =
+        if block.is_sparse() { steps } else { block.group_dots(simd, first, residual, lane) };
     let sums_before = *sums;
     for turn in 0..GROUP {
         let member = (start + turn) % GROUP;
         let line = first + member;
-        if line >= block.count {
+        if line >= block.count() {
             continue;
         }
-        let (plain, sum) = if block.sparse {
+        let (plain, sum) = if block.is_sparse() {
             (block.sparse_dot(simd, line, residual, lane), *sums)
         } else {
             (dots[member], sums_before)
@@ -117,7 +118,7 @@ fn sweep_group<S: Simd>(
         };
         let step = contest.choose(simd, start / LANES * LANES + line, lane, trial);
         *sums = add_scaled(simd, *sums, step, block.means[line] * residual.len() as f32);
-        if block.sparse {
+        if block.is_sparse() {
             block.sparse_add(simd, line, step, residual, lane);
         } else {
             steps[member] = step;
@@ -126,7 +127,7 @@ fn sweep_group<S: Simd>(
             }
         }
     }
-    if !block.sparse {
+    if !block.is_sparse() {
         block.dense_add(simd, first, &steps, residual, lane);
     }
 }

@@ -4,12 +4,14 @@
 //! threads take them.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
 
+use super::buffer::OutOfMemory;
 use crate::{Error, Result};
 
 /// Below this many multiply-adds, handing work to another thread costs more than it saves.
@@ -38,7 +40,7 @@ impl Pool {
             .map_err(|why| Error::Invalid(format!("cannot start {threads} threads: {why}")))
     }
 
-    /// Runs `work` on a worker, where [`spread`] uses the whole pool, and `beside` on this thread.
+    /// Runs `work` on a worker, where [`parallel_for`] uses the whole pool, and `beside` on this thread.
     pub fn run_beside<T>(&self, work: impl FnOnce() + Send, beside: impl FnOnce() -> T) -> T {
         self.0.in_place_scope(|scope| {
             scope.spawn(|_| {
@@ -53,6 +55,14 @@ impl Pool {
             beside()
         })
     }
+}
+
+/// Runs `work`, and fails if any of its tasks runs out of memory. What it was writing is then spoilt.
+pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|cause| match cause.is::<OutOfMemory>() {
+        true => Err(Error::OutOfMemory),
+        false => resume_unwind(cause),
+    })
 }
 
 /// Takes whatever work appears, until none has for a while.
@@ -73,7 +83,7 @@ fn linger() {
 /// Runs every task, on all of the current pool's threads if `work` multiply-adds repay that.
 ///
 /// Outside a pool, or inside another task, the tasks run in order on the calling thread.
-pub fn spread<T: Send>(work: usize, tasks: impl Iterator<Item = T>, run: impl Fn(T) + Sync) {
+pub fn parallel_for<T: Send>(work: usize, tasks: impl Iterator<Item = T>, run: impl Fn(T) + Sync) {
     let alone = work < WORTH_SHARING || IN_TASK.get() || rayon::current_thread_index().is_none();
     if alone || rayon::current_num_threads() == 1 || tasks.size_hint().1 == Some(1) {
         return tasks.for_each(run);
@@ -81,17 +91,17 @@ pub fn spread<T: Send>(work: usize, tasks: impl Iterator<Item = T>, run: impl Fn
     in_rounds(tasks, &run);
 }
 
-/// Like [`spread`], for a few long tasks of one size that can also spread their own work.
+/// Like [`parallel_for`], for a few long tasks of one size that can also share out their own work.
 ///
 /// Unless they divide evenly among the threads they run in order, and do so.
-pub fn spread_evenly<T: Send>(
+pub fn parallel_for_even<T: Send>(
     work: usize,
     tasks: impl ExactSizeIterator<Item = T>,
     run: impl Fn(T) + Sync,
 ) {
     let even = rayon::current_thread_index().is_some()
         && tasks.len().is_multiple_of(rayon::current_num_threads());
-    spread(if even { work } else { 0 }, tasks, run);
+    parallel_for(if even { work } else { 0 }, tasks, run);
 }
 
 #[inline(never)]
@@ -156,17 +166,28 @@ impl Drop for Turn<'_> {
 
 /// A flag by which another thread ends long work early.
 #[derive(Default)]
-pub struct Stop(AtomicBool);
+pub struct Stop {
+    raised: AtomicBool,
+    looks_left: Option<AtomicUsize>,
+}
 
 impl Stop {
+    /// A flag that goes up by itself after this many looks, to stop work at a chosen point.
+    pub fn after(looks: usize) -> Self {
+        Self { looks_left: Some(looks.into()), ..Self::default() }
+    }
+
     /// Asks the work to end.
     pub fn raise(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.raised.store(true, Ordering::Relaxed);
     }
 
     /// Whether the flag is up.
     pub fn raised(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        if self.looks_left.as_ref().is_some_and(|left| left.fetch_sub(1, Ordering::Relaxed) == 0) {
+            self.raise();
+        }
+        self.raised.load(Ordering::Relaxed)
     }
 
     /// Fails with [`Error::Stopped`] if the flag is up.

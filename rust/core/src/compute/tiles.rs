@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 
+use super::buffer::out_of_memory;
 use super::simd::{load, splat, steps, store, width};
 use crate::vectorized;
 
@@ -37,7 +38,7 @@ pub fn lanes_in(columns: usize, index: usize) -> usize {
 /// The first `length` items of a vector that only ever grows.
 pub fn grow<T: Default>(storage: &mut Vec<T>, length: usize) -> &mut [T] {
     if storage.len() < length {
-        storage.reserve_exact(length - storage.len());
+        storage.try_reserve_exact(length - storage.len()).unwrap_or_else(out_of_memory);
         storage.resize_with(length, T::default);
     }
     &mut storage[..length]

@@ -2,14 +2,14 @@
 
 pub mod crossover;
 pub mod mutation;
+pub mod operators;
 pub mod population;
 pub mod replacement;
 pub mod selection;
 pub mod steady_state;
+pub mod stopping;
 
 use std::ops::Range;
-
-use serde::Deserialize;
 
 use crate::{Result, require};
 
@@ -17,7 +17,7 @@ use crate::{Result, require};
 const BLOCK: usize = 16_384;
 
 /// Neighbouring genes that share a span and bounds.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Segment {
     /// Which genes.
     pub genes: Range<usize>,

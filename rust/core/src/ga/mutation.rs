@@ -18,7 +18,7 @@ pub enum Distribution {
 }
 
 /// A random change to a few genes.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Mutation {
     /// The chance that a gene changes.
     pub rate: f64,

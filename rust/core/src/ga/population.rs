@@ -8,7 +8,7 @@ use super::Domain;
 use super::crossover::extremes;
 use crate::compute::buffer::Buffer;
 use crate::compute::simd::{load, splat, steps, store};
-use crate::compute::threads::{TOUCH, spread};
+use crate::compute::threads::{TOUCH, parallel_for};
 use crate::compute::tiles::{LANES, flat_mut, with_scratch};
 use crate::vectorized;
 
@@ -38,7 +38,7 @@ impl Population {
         found: impl Fn(usize, &mut [f32]) + Sync,
     ) -> Self {
         let mut genomes = vec![Buffer::default(); size + children];
-        spread(size * genes * TOUCH, genomes.iter_mut().enumerate(), |(index, genome)| {
+        parallel_for(size * genes * TOUCH, genomes.iter_mut().enumerate(), |(index, genome)| {
             genome.resize(genes);
             if index < size {
                 found(index, genome);
@@ -72,7 +72,7 @@ impl Population {
         // Whole numbers add up the same in any order.
         const UNIT: f64 = (1u64 << 24) as f64;
         let found = Mutex::new((0u128, 0f32));
-        spread(self.size * domain.genes() * TOUCH, domain.blocks().iter(), |block| {
+        parallel_for(self.size * domain.genes() * TOUCH, domain.blocks().iter(), |block| {
             let (sum, widest) = self.ranges(block.genes.clone());
             if let Ok(mut found) = found.lock() {
                 let units = (f64::from(sum) / f64::from(block.span) * UNIT) as u128;

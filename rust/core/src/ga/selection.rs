@@ -21,7 +21,7 @@ pub enum Selection {
 }
 
 /// A selection rule with its settings and its working memory.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Selector {
     /// The rule.
     pub rule: Selection,
@@ -29,11 +29,15 @@ pub struct Selector {
     pub tournament_size: usize,
     /// The chance that the best entrant wins; failing that the next has the same chance, and so on.
     pub tournament_probability: f64,
-    #[serde(skip)]
     order: Vec<usize>,
 }
 
 impl Selector {
+    /// A selector by this rule.
+    pub fn new(rule: Selection, tournament_size: usize, tournament_probability: f64) -> Self {
+        Self { rule, tournament_size, tournament_probability, order: Vec::new() }
+    }
+
     /// Fills `parents` with indices into `losses`, which holds no NaN.
     pub fn select(&mut self, losses: &[f64], rng: &mut Rng, parents: &mut [usize]) {
         if self.rule == Selection::Tournament {

@@ -1,40 +1,19 @@
 //! The steady-state loop, as ask and tell.
 
-use serde::Deserialize;
-
 use super::Domain;
-use super::crossover::{Crossover, MAX_PARENTS, Offspring};
-use super::mutation::Mutation;
+use super::crossover::{MAX_PARENTS, Offspring};
+use super::operators::Operators;
 use super::population::{Diversity, Population};
-use super::replacement::Replacement;
 use super::selection::Selector;
 use crate::compute::buffer::Buffer;
-use crate::compute::threads::{TOUCH, spread};
+use crate::compute::threads::{TOUCH, parallel_for};
 use crate::random::{Key, Purpose};
 use crate::{Result, require};
-
-/// The settings of the algorithm.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Operators {
-    /// The number of members.
-    pub population: usize,
-    /// The parents of one mating.
-    pub parents: usize,
-    /// The matings in a generation, each of which gives two children.
-    pub pairs: usize,
-    /// How parents are chosen.
-    pub selection: Selector,
-    /// How they mate.
-    pub crossover: Crossover,
-    /// How children mutate.
-    pub mutation: Mutation,
-    /// Who leaves.
-    pub replacement: Replacement,
-}
 
 /// A population and its losses. The caller scores what it is asked to, and tells the losses.
 pub struct SteadyState {
     operators: Operators,
+    selector: Selector,
     domain: Domain,
     seed: u64,
     population: Population,
@@ -60,15 +39,13 @@ impl SteadyState {
             pairs >= 1 && pairs <= size / 2,
             "a population of {size} cannot take {pairs} pairs of children"
         );
-        require!(
-            operators.selection.tournament_size >= 1,
-            "a tournament needs at least one entrant"
-        );
+        require!(operators.tournament_size >= 1, "a tournament needs at least one entrant");
         let population = Population::new(size, 2 * pairs, domain.genes(), |index, genome| {
             found(index, genome);
             domain.clamp(genome);
         });
         Ok(Self {
+            selector: operators.selector(),
             operators,
             domain,
             seed,
@@ -113,11 +90,11 @@ impl SteadyState {
     /// Breeds the children of a generation. Asking again before telling gives the same ones.
     pub fn ask(&mut self, generation: u64) -> &[Buffer] {
         let key = |purpose| Key::new(self.seed, purpose).at(generation);
-        let Operators { parents: count, crossover, mutation, ref mut selection, .. } =
-            self.operators;
+        let (count, crossover, mutation) =
+            (self.operators.parents, self.operators.crossover(), self.operators.mutation());
         let mut rng = key(Purpose::Selection).rng();
         for parents in self.parents.chunks_mut(count) {
-            selection.select(&self.losses, &mut rng, parents);
+            self.selector.select(&self.losses, &mut rng, parents);
         }
         let ((members, children), domain) = (self.population.split(), &self.domain);
         let matings =
@@ -131,7 +108,7 @@ impl SteadyState {
                 .map(move |(block, twins)| (pair, parents, block, twins))
         });
         let (crossing, mutating) = (key(Purpose::Crossover), key(Purpose::Mutation));
-        spread(
+        parallel_for(
             self.parents.len() * domain.genes() * TOUCH / 4,
             tasks,
             |(pair, parents, block, (first, second))| {
@@ -158,12 +135,11 @@ impl SteadyState {
     pub fn tell(&mut self, generation: u64, losses: &[f64]) {
         let children = self.population.children().len();
         assert_eq!(losses.len(), children, "a loss per child");
-        let Operators { replacement, ref selection, .. } = self.operators;
+        let Operators { replacement, tournament_size, .. } = self.operators;
         let mut rng = Key::new(self.seed, Purpose::Replacement).at(generation).rng();
         self.losses.extend(losses.iter().map(|&loss| ranked(loss)));
         for _ in 0..children {
-            let leaver =
-                replacement.leaver(&self.losses, children, selection.tournament_size, &mut rng);
+            let leaver = replacement.leaver(&self.losses, children, tournament_size, &mut rng);
             self.losses.remove(leaver);
             self.population.remove(leaver);
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::Layer;
 use super::pass::{Pass, TASK_ROWS};
 use super::rows::Matrix;
-use crate::compute::threads::{Stop, TOUCH, spread};
+use crate::compute::threads::{Stop, TOUCH, parallel_for};
 use crate::compute::tiles::{flat, flat_mut};
 use crate::{Result, require, vectorized};
 
@@ -110,7 +110,7 @@ pub fn infer<T: Number>(
     );
     let sound = AtomicBool::new(true);
     let tasks = out.chunks_mut(TASK_ROWS * outputs).enumerate();
-    spread(matrix.rows() * work_per_row(layers), tasks, |(task, out)| {
+    parallel_for(matrix.rows() * work_per_row(layers), tasks, |(task, out)| {
         if stop.raised() {
             return;
         }

@@ -29,6 +29,7 @@ pub enum Init {
 
 /// How to draw a genome.
 #[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Start {
     /// The weights' distribution.
     pub init: Init,

@@ -7,7 +7,7 @@ use super::Layer;
 use super::activation::Activation;
 use crate::compute::simd::{load, softplus, splat, steps, store};
 use crate::compute::tiles::{LANES, Lanes, Tiles, lanes_in};
-use crate::{Result, require, vectorized};
+use crate::vectorized;
 
 /// How an output is compared with its target.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -17,21 +17,11 @@ pub enum Loss {
     Mse,
     /// The absolute error.
     L1,
-    /// Binary after a logistic layer, categorical after softmax.
+    /// Binary after a logistic layer, categorical after softmax, and meaningless after any other.
     CrossEntropy,
 }
 
 impl Loss {
-    /// Fails unless this loss can follow the layer.
-    pub fn check(self, top: &Layer) -> Result<()> {
-        require!(
-            self != Self::CrossEntropy
-                || matches!(top.activation, Activation::Logistic | Activation::Softmax),
-            "cross-entropy needs a logistic or softmax output"
-        );
-        Ok(())
-    }
-
     fn categorical(self, activation: Activation) -> bool {
         self == Self::CrossEntropy && activation == Activation::Softmax
     }

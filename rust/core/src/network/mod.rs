@@ -104,6 +104,13 @@ impl Network {
         self.top().genes().end
     }
 
+    /// The values that a pass holds of one row, at the input and at each layer.
+    pub fn signals(&self) -> usize {
+        let widths =
+            [self.inputs()].into_iter().chain(self.layers.iter().map(|layer| layer.outputs));
+        widths.map(|width| width.next_multiple_of(LANES)).sum()
+    }
+
     /// Every panel as (layer, panel), in the order of the genome.
     pub fn panels(&self) -> impl Iterator<Item = (usize, usize)> + Send {
         let layers = self.layers.iter().enumerate();
@@ -120,6 +127,29 @@ impl Network {
         self.panels().map(move |(index, panel)| {
             genome.split_off_mut(..self.layers[index].panel(panel).len()).unwrap_or_default()
         })
+    }
+
+    /// Each run of genes that is whole both in a genome and in plain order, as its two ranges.
+    fn runs(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        self.panels().flat_map(|(index, panel)| {
+            let layer = &self.layers[index];
+            let (first, lanes) = (panel * LANES, lanes_in(layer.outputs, panel));
+            (0..=layer.inputs).map(move |input| {
+                let own = layer.gene(input, first);
+                let plain = layer.start + input * layer.outputs + first;
+                (own..own + lanes, plain..plain + lanes)
+            })
+        })
+    }
+
+    /// Writes a genome in plain order: for each layer, a row per input and then a row of biases.
+    pub fn write_plain(&self, genome: &[f32], out: &mut [f32]) {
+        self.runs().for_each(|(own, plain)| out[plain].copy_from_slice(&genome[own]));
+    }
+
+    /// The inverse of [`Network::write_plain`].
+    pub fn read_plain(&self, values: &[f32], genome: &mut [f32]) {
+        self.runs().for_each(|(own, plain)| genome[own].copy_from_slice(&values[plain]));
     }
 
     /// The share of the genes that are not in the first layer.

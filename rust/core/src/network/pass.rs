@@ -11,7 +11,7 @@ use super::{Layer, Network};
 use crate::compute::lines::Lines;
 use crate::compute::product::product;
 use crate::compute::simd::{load, splat, steps, store};
-use crate::compute::threads::{Stop, TOUCH, spread};
+use crate::compute::threads::{Stop, TOUCH, parallel_for};
 use crate::compute::tiles::{LANES, Lanes, Tiles, as_tile, flat, flat_mut, grow, lanes_in};
 use crate::random::Key;
 use crate::{specialized, vectorized};
@@ -140,7 +140,7 @@ impl Pass {
         outs.reshape(rows, layer.outputs);
         *dropped = false;
         let tiles = nets.tiles_mut().zip(outs.tiles_mut()).enumerate();
-        spread(rows.max(TOUCH) * layer.genes().len(), tiles, |(panel, (nets, outs))| {
+        parallel_for(rows.max(TOUCH) * layer.genes().len(), tiles, |(panel, (nets, outs))| {
             if stop.raised() {
                 return;
             }
@@ -203,7 +203,7 @@ impl Signals {
         self.kept.reshape(rows, columns);
         self.dropped = true;
         let tiles = self.kept.tiles_mut().zip(self.outs.tiles_mut()).enumerate();
-        spread(rows * columns * TOUCH, tiles, |(index, (kept, outs))| {
+        parallel_for(rows * columns * TOUCH, tiles, |(index, (kept, outs))| {
             draw_mask(rate, key.at(index as u64), flat_mut(kept));
             flat_mut(outs).iter_mut().zip(flat(kept)).for_each(|(out, factor)| *out *= factor);
         });

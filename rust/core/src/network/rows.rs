@@ -7,7 +7,7 @@ use rand_distr::StandardNormal;
 use serde::Deserialize;
 
 use crate::compute::simd::prefetch;
-use crate::compute::threads::{TOUCH, spread};
+use crate::compute::threads::{TOUCH, parallel_for};
 use crate::compute::tiles::{LANES, Tiles, flat_mut, lanes_in};
 use crate::random::Key;
 use crate::{Result, require, vectorized};
@@ -44,20 +44,24 @@ impl<'a, T: Sync> Matrix<'a, T> {
         convert: impl Fn(usize, &[T], &mut [f32]) + Sync,
     ) {
         tiles.reshape(count, self.columns);
-        spread(count * self.columns * TOUCH, tiles.tiles_mut().enumerate(), |(index, tile)| {
-            let (first, lanes) = (index * LANES, lanes_in(self.columns, index));
-            vectorized!(_ => for (position, row) in tile.iter_mut().enumerate() {
-                let piece = &self.row(pick(position))[first..];
-                prefetch(piece.as_ptr().wrapping_add(2 * LANES));
-                prefetch(piece.as_ptr().wrapping_add(2 * LANES + LANES / 2));
-                if lanes == LANES {
-                    convert(first, &piece[..LANES], &mut row.0);
-                } else {
-                    row.0 = [0.0; LANES];
-                    convert(first, &piece[..lanes], &mut row.0[..lanes]);
-                }
-            });
-        });
+        parallel_for(
+            count * self.columns * TOUCH,
+            tiles.tiles_mut().enumerate(),
+            |(index, tile)| {
+                let (first, lanes) = (index * LANES, lanes_in(self.columns, index));
+                vectorized!(_ => for (position, row) in tile.iter_mut().enumerate() {
+                    let piece = &self.row(pick(position))[first..];
+                    prefetch(piece.as_ptr().wrapping_add(2 * LANES));
+                    prefetch(piece.as_ptr().wrapping_add(2 * LANES + LANES / 2));
+                    if lanes == LANES {
+                        convert(first, &piece[..LANES], &mut row.0);
+                    } else {
+                        row.0 = [0.0; LANES];
+                        convert(first, &piece[..lanes], &mut row.0[..lanes]);
+                    }
+                });
+            },
+        );
     }
 }
 
@@ -117,7 +121,7 @@ impl Noise {
     /// Corrupts every value.
     pub fn corrupt(self, amount: f32, key: Key, tiles: &mut Tiles) {
         let (rows, columns) = (tiles.rows(), tiles.columns());
-        spread(rows * columns * 8 * TOUCH, tiles.tiles_mut().enumerate(), |(index, tile)| {
+        parallel_for(rows * columns * 8 * TOUCH, tiles.tiles_mut().enumerate(), |(index, tile)| {
             let mut rng = key.at(index as u64).rng();
             for row in flat_mut(tile).chunks_exact_mut(LANES) {
                 for value in &mut row[..lanes_in(columns, index)] {
@@ -133,6 +137,7 @@ impl Noise {
 
 /// What makes a training pass differ from a clean one. The default changes nothing.
 #[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Disturbance {
     /// The amount of input noise.
     pub noise: f32,

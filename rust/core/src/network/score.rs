@@ -8,7 +8,7 @@ use super::pass::{Pass, TASK_ROWS};
 use super::rows::{Batch, Matrix};
 use crate::Result;
 use crate::compute::buffer::Buffer;
-use crate::compute::threads::{Stop, spread};
+use crate::compute::threads::{Stop, parallel_for};
 use crate::compute::tiles::grow;
 
 /// A loss of the caller's own. It gets the targets and the outputs of a whole batch.
@@ -49,7 +49,7 @@ impl Scorer {
         let tasks = sums
             .iter_mut()
             .zip(genomes.iter().flat_map(|genome| parts.clone().map(move |part| (genome, part))));
-        spread(
+        parallel_for(
             genomes.len() * batch.rows.len() * network.genes(),
             tasks,
             |(sum, (genome, part))| {
@@ -93,7 +93,7 @@ impl Scorer {
         let columns = network.top().outputs;
         let outputs = grow(&mut self.outputs, batch.rows.len() * columns);
         let tasks = outputs.chunks_mut(TASK_ROWS * columns).zip(batch.parts(TASK_ROWS));
-        spread(batch.rows.len() * network.genes(), tasks, |(outputs, part)| {
+        parallel_for(batch.rows.len() * network.genes(), tasks, |(outputs, part)| {
             if !stop.raised() {
                 Pass::with(|pass| {
                     pass.forward(network, genome, &part);

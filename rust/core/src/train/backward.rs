@@ -4,7 +4,7 @@ use crate::compute::lines::Lines;
 use crate::compute::pair::{add_scaled, column_sums, load_pair, pairs, store_pair};
 use crate::compute::product::{continue_product, product};
 use crate::compute::simd::{load, steps, store};
-use crate::compute::threads::{TOUCH, spread, spread_evenly};
+use crate::compute::threads::{TOUCH, parallel_for, parallel_for_even};
 use crate::compute::tiles::{LANES, Lanes, Tiles, flat, flat_mut, grow, lanes_in, with_scratch};
 use crate::network::Network;
 use crate::network::activation::Activation;
@@ -13,11 +13,11 @@ use crate::network::pass::{Pass, TASK_ROWS};
 use crate::network::rows::Batch;
 use crate::vectorized;
 
-/// The memory of one backward pass. A batch goes through in strands of rows, so that a strand's
-/// signals can stay with one core.
+/// The memory of one backward pass. A batch goes through in micro-batches, so that the signals of
+/// each can stay with one core.
 #[derive(Default)]
 pub struct Backward {
-    strands: Vec<Strand>,
+    micro_batches: Vec<MicroBatch>,
     used: usize,
 }
 
@@ -34,11 +34,15 @@ impl Backward {
         let rows = batch.rows.len();
         let parts = batch.parts(rows.div_ceil(rows.div_ceil(TASK_ROWS)));
         self.used = parts.len();
-        let strands = grow(&mut self.strands, self.used);
-        spread_evenly(rows * network.genes(), strands.iter_mut().zip(parts), |(strand, part)| {
-            strand.run(network, genome, &part, loss, weight);
-        });
-        strands.iter().map(|strand| strand.loss).sum::<f64>() * f64::from(weight)
+        let micro_batches = grow(&mut self.micro_batches, self.used);
+        parallel_for_even(
+            rows * network.genes(),
+            micro_batches.iter_mut().zip(parts),
+            |(micro_batch, part)| {
+                micro_batch.run(network, genome, &part, loss, weight);
+            },
+        );
+        micro_batches.iter().map(|micro_batch| micro_batch.loss).sum::<f64>() * f64::from(weight)
     }
 
     /// Lends the gradient of one panel's genes after [`Backward::run`], laid out as they are.
@@ -54,12 +58,19 @@ impl Backward {
         with_scratch(layer.inputs + 1, |gradient| {
             let (weights, biases) = gradient.split_at_mut(layer.inputs);
             biases[0] = Lanes::default();
-            for (number, strand) in self.strands[..self.used].iter().enumerate() {
-                let errors = strand.errors[index].tile(panel);
-                let next = self.strands[number + 1..self.used]
+            for (number, micro_batch) in self.micro_batches[..self.used].iter().enumerate() {
+                let errors = micro_batch.errors[index].tile(panel);
+                let next = self.micro_batches[number + 1..self.used]
                     .first()
                     .map_or(&[][..], |next| flat(next.errors[index].tile(panel)));
-                continue_product(number == 0, &strand.inputs[index], errors, lanes, weights, next);
+                continue_product(
+                    number == 0,
+                    &micro_batch.inputs[index],
+                    errors,
+                    lanes,
+                    weights,
+                    next,
+                );
                 vectorized!(simd => for lane in pairs(simd, lanes) {
                     let sums = add_scaled(simd, load_pair(simd, &biases[0], lane), column_sums(simd, errors, lane), 1.0);
                     store_pair(simd, sums, &mut biases[0], lane);
@@ -78,7 +89,7 @@ impl Backward {
 
 /// Some rows on their way forward and back.
 #[derive(Default)]
-struct Strand {
+struct MicroBatch {
     pass: Pass,
     /// Per layer, the derivative of the loss by each net input.
     errors: Vec<Tiles>,
@@ -88,7 +99,7 @@ struct Strand {
     loss: f64,
 }
 
-impl Strand {
+impl MicroBatch {
     /// Runs the rows forward, and their errors times `weight` back.
     fn run(&mut self, network: &Network, genome: &[f32], batch: &Batch, loss: Loss, weight: f32) {
         let (rows, last) = (batch.rows.len(), network.layers.len() - 1);
@@ -118,7 +129,7 @@ impl Strand {
         let (last, activation, pass) =
             (network.layers.len() - 1, network.top().activation, &self.pass);
         let work = pass.targets().rows() * network.top().outputs * TOUCH;
-        spread(work, self.errors[last].tiles_mut().enumerate(), |(panel, errors)| {
+        parallel_for(work, self.errors[last].tiles_mut().enumerate(), |(panel, errors)| {
             let (nets, targets) =
                 (flat(pass.layer(last).nets.tile(panel)), flat(pass.targets().tile(panel)));
             vectorized!(simd => for at in steps(simd, nets.len()) {
@@ -133,7 +144,7 @@ impl Strand {
         let (signals, lines) = (self.pass.layer(index), &mut self.error_rows);
         lines.take_rows(self.errors[index + 1].view());
         let work = lines.count().max(TOUCH) * above.genes().len();
-        spread(work, self.errors[index].tiles_mut().enumerate(), |(panel, errors)| {
+        parallel_for(work, self.errors[index].tiles_mut().enumerate(), |(panel, errors)| {
             with_scratch(above.outputs, |weights| {
                 above.weights(genome).transpose_into(panel, weights);
                 product(lines, weights, LANES, errors, &[]);

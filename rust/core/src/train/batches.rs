@@ -2,6 +2,7 @@
 
 use rand::seq::SliceRandom;
 
+use crate::compute::buffer::zeros;
 use crate::random::{Key, Purpose};
 
 /// Cuts an endless run of shuffled epochs into batches of one size.
@@ -23,7 +24,7 @@ impl Batches {
             key: Key::new(seed, Purpose::Epoch),
             size,
             epoch: None,
-            order: vec![0; rows],
+            order: zeros(rows),
             rows: (0..size as u32).collect(),
         }
     }

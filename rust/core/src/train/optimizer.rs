@@ -14,31 +14,42 @@ const NEGLIGIBLE: f32 = 1e-30;
 /// An update rule, as PyTorch defines it.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Optimizer {
+pub enum Rule {
     /// Plain gradient descent.
     Plain,
-    /// Descent with this momentum.
-    Momentum(f32),
-    /// Adam (Kingma and Ba 2015), with this decay of the mean gradient.
-    Adam(f32),
+    /// Descent with momentum.
+    Momentum,
+    /// Adam (Kingma and Ba 2015).
+    Adam,
+}
+
+impl Rule {
+    /// How many running averages the rule keeps for each gene.
+    pub fn moments(self) -> usize {
+        match self {
+            Self::Plain => 0,
+            Self::Momentum => 1,
+            Self::Adam => 2,
+        }
+    }
+}
+
+/// A rule and its constants.
+#[derive(Clone, Copy)]
+pub struct Optimizer {
+    /// The rule.
+    pub rule: Rule,
+    /// The decay of the mean gradient.
+    pub momentum: f32,
 }
 
 impl Optimizer {
-    /// How many running averages the rule keeps for each gene.
-    pub fn averages(self) -> usize {
-        match self {
-            Self::Plain => 0,
-            Self::Momentum(_) => 1,
-            Self::Adam(_) => 2,
-        }
-    }
-
     /// Takes step `number` (from 0). `state` is the genes, then the averages that the rule keeps.
     pub fn step(self, rate: f32, number: u64, gradient: &[f32], state: [&mut [f32]; 3]) {
         let unbiased =
             |decay: f32| (1.0 / (1.0 - f64::from(decay).powf(number as f64 + 1.0))) as f32;
-        let (rate, second_scale) = match self {
-            Self::Adam(decay) => (rate * unbiased(decay), unbiased(SECOND_DECAY)),
+        let (rate, second_scale) = match self.rule {
+            Rule::Adam => (rate * unbiased(self.momentum), unbiased(SECOND_DECAY)),
             _ => (rate, 1.0),
         };
         vectorized!(simd => self.kernel(simd, rate, second_scale, gradient, state));
@@ -53,13 +64,13 @@ impl Optimizer {
         gradient: &[f32],
         state: [&mut [f32]; 3],
     ) {
-        let [genes, first, second] = state;
+        let ([genes, first, second], decay) = (state, self.momentum);
         for at in steps(simd, genes.len()) {
             let slope = load(simd, gradient, at);
-            let direction = match self {
-                Self::Plain => slope,
-                Self::Momentum(decay) => average(simd, first, at, decay, slope),
-                Self::Adam(decay) => {
+            let direction = match self.rule {
+                Rule::Plain => slope,
+                Rule::Momentum => average(simd, first, at, decay, slope),
+                Rule::Adam => {
                     let square = average(
                         simd,
                         second,

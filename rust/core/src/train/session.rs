@@ -2,17 +2,14 @@
 
 use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
-
 use super::batches::Batches;
-use super::genewise::Genewise;
-use super::gradient::Gradient;
-use super::hebbian::Hebbian;
-use super::settings::{MethodSettings, Settings};
-use super::ssga::Ssga;
-use super::{Generation, Method};
+use super::methods::{Generation, Method, Setup};
+use super::progress::{Progress, Record, Status};
+use super::settings::Settings;
+use super::state::{Part, Saved, Tensor};
 use crate::compute::buffer::Buffer;
 use crate::compute::threads::Stop;
+use crate::ga::stopping::StopReason;
 use crate::network::Network;
 use crate::network::rows::{Batch, Disturbance, Examples, Series};
 use crate::network::score::{CustomLoss, Scorer};
@@ -25,52 +22,8 @@ const WORK_PER_VALIDATION: f64 = 50.0;
 const VALIDATION_OVERHEAD: usize = 500;
 /// The gap between validations is at least this share of the run so far, which keeps history short.
 const LEAST_GAP: f64 = 0.01;
-/// A population has converged when no gene's range is above this share of its span.
-const CONVERGED: f32 = 0.05;
 /// A batch loss this many times the starting one means that training has blown up.
 const DIVERGED: f64 = 1e8;
-
-/// Why a run ended.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum StopReason {
-    Generations,
-    Seconds,
-    TargetLoss,
-    Patience,
-    Converged,
-    Diverged,
-}
-
-/// A run's counters and latest losses. A loss that was not measured, or is not finite, is `None`.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-#[allow(missing_docs)]
-pub struct Record {
-    pub generation: u64,
-    pub seconds: f64,
-    pub evaluations: u64,
-    pub flops: f64,
-    pub train_loss: Option<f64>,
-    pub validation_loss: Option<f64>,
-    pub mean_loss: Option<f64>,
-    pub diversity: Option<f64>,
-}
-
-/// All of a session's state apart from genomes.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Progress {
-    /// Where the run stands.
-    pub now: Record,
-    /// The validation at which the best model was found.
-    pub best: Record,
-    /// Why the run ended, if it has.
-    pub stop_reason: Option<StopReason>,
-    /// A record per validation.
-    pub history: Vec<Record>,
-    next_validation: u64,
-    was_diverse: bool,
-}
 
 /// The rows that a session learns from, and those that choose its model.
 #[derive(Clone, Copy)]
@@ -88,8 +41,7 @@ pub struct Session {
     pub progress: Progress,
     /// The genome with the least validation loss so far.
     pub best: Buffer,
-    /// The method and its state.
-    pub method: Box<dyn Method>,
+    method: Box<dyn Method>,
     settings: Settings,
     candidate: Buffer,
     batches: Batches,
@@ -107,7 +59,6 @@ impl Session {
         custom: Option<CustomLoss>,
     ) -> Result<Self> {
         train.check(&network)?;
-        settings.loss.check(network.top())?;
         require!(settings.batch_generations >= 1, "a batch must last at least one generation");
         require!(
             warm.is_none_or(|genome| genome.len() == network.genes()),
@@ -124,34 +75,13 @@ impl Session {
             None => settings.draw(&network, 0, &mut founder),
         }
         let batches = Batches::new(train.inputs.rows(), settings.batch_size, settings.seed);
-        let method: Box<dyn Method> = match settings.method {
-            MethodSettings::Ssga { ref operators, span, bounds } => {
-                let method = Ssga::new(
-                    &network,
-                    &settings,
-                    operators,
-                    span,
-                    bounds,
-                    &founder,
-                    warm.is_some(),
-                )?;
-                method.write_model(&network, &mut founder);
-                Box::new(method)
-            }
-            MethodSettings::Genewise { parents, phi, span } => {
-                Box::new(Genewise::new(&network, &settings, parents, phi, span, &founder)?)
-            }
-            MethodSettings::Gradient { optimizer, rate, dropconnect } => {
-                Box::new(Gradient::new(&settings, optimizer, rate, dropconnect, &founder))
-            }
-            MethodSettings::Hebbian { rate } => Box::new(Hebbian::new(
-                &network,
-                rate,
-                train.inputs.array(),
-                batches.size(),
-                &founder,
-            )?),
-        };
+        let method = settings.method.recipe().start(Setup {
+            network: &network,
+            run: &settings,
+            train,
+            founder: &mut founder,
+            warm: warm.is_some(),
+        })?;
         let (scorer, progress) = (Scorer::new(settings.loss, custom), Progress::default());
         Ok(Self {
             network,
@@ -166,30 +96,21 @@ impl Session {
         })
     }
 
-    /// Takes up a saved run. `vectors` is the best genome, then those of [`Method::state`].
+    /// A copy of the best genome, under the name `best`, and of the method's state.
+    pub fn save(&mut self) -> Vec<(&'static str, Tensor)> {
+        let parts = [("best", Part::genome(&mut self.best))].into_iter().chain(self.method.state());
+        parts.map(|(name, part)| (name, part.save(&self.network))).collect()
+    }
+
+    /// Takes up a saved run. If that fails, the session is spoilt.
     ///
     /// A run that had spent its budget goes on if this session's budget is longer.
-    pub fn restore(
-        &mut self,
-        mut progress: Progress,
-        vectors: &[&[f32]],
-        losses: &[f64],
-    ) -> Result<()> {
-        let (own_vectors, own_losses) = self.method.state();
-        let lengths = [&self.best].into_iter().chain(&*own_vectors).map(|vector| vector.len());
-        let counters = progress.now.generation < 1 << 62
-            && progress.now.evaluations < 1 << 62
-            && progress.best.generation <= progress.now.generation;
-        require!(
-            lengths.eq(vectors.iter().map(|vector| vector.len()))
-                && own_losses.len() == losses.len()
-                && counters,
-            "the saved state does not fit the run's settings"
-        );
-        for (own, saved) in [&mut self.best].into_iter().chain(own_vectors).zip(vectors) {
-            own.copy_from_slice(saved);
+    pub fn restore(&mut self, mut progress: Progress, saved: &Saved) -> Result<()> {
+        require!(progress.is_sound(), "the saved counters are out of range");
+        let parts = [("best", Part::genome(&mut self.best))].into_iter().chain(self.method.state());
+        for (name, part) in parts {
+            part.restore(name, saved, &self.network)?;
         }
-        own_losses.copy_from_slice(losses);
         progress
             .stop_reason
             .take_if(|reason| matches!(reason, StopReason::Generations | StopReason::Seconds));
@@ -197,13 +118,11 @@ impl Session {
         Ok(())
     }
 
-    /// The share of the budget that is spent.
-    pub fn spent(&self) -> f64 {
-        let (limits, now) = (&self.settings.limits, &self.progress.now);
-        let generations = limits
-            .generations
-            .map_or(0.0, |budget| (now.generation as f64 / budget as f64).min(1.0));
-        generations.max(limits.seconds.map_or(0.0, |budget| (now.seconds / budget).min(1.0)))
+    /// Where the run stands.
+    pub fn status(&self) -> Status {
+        let Progress { now, best, stop_reason, .. } = self.progress;
+        let spent = self.settings.stopping.share_spent(now.generation, now.seconds);
+        Status { now, best_loss: best.validation_loss, spent, stop_reason }
     }
 
     /// Trains until the run ends, or for `generations`, or for about `seconds` but at least once.
@@ -226,7 +145,7 @@ impl Session {
         while self.progress.stop_reason.is_none() {
             let Record { generation, .. } = self.progress.now;
             self.progress.now.seconds = seconds_now();
-            let spent = self.budget_spent();
+            let spent = self.settings.stopping.budget_spent(generation, self.progress.now.seconds);
             let validated =
                 self.progress.history.last().is_some_and(|last| last.generation == generation);
             if !validated && (generation >= self.progress.next_validation || spent.is_some()) {
@@ -246,16 +165,8 @@ impl Session {
         Ok(())
     }
 
-    fn budget_spent(&self) -> Option<StopReason> {
-        let (limits, now) = (&self.settings.limits, &self.progress.now);
-        if limits.generations.is_some_and(|budget| now.generation >= budget) {
-            return Some(StopReason::Generations);
-        }
-        limits.seconds.is_some_and(|budget| now.seconds >= budget).then_some(StopReason::Seconds)
-    }
-
     fn step(&mut self, train: Examples, series: Series, stop: &Stop) -> Result<()> {
-        let (progress, settings) = (self.spent() as f32, &self.settings);
+        let (progress, settings) = (self.status().spent as f32, &self.settings);
         let (number, now) = (self.progress.now.generation, &mut self.progress.now);
         let batch_number = number / settings.batch_generations;
         // The whole set, undisturbed, is the same batch every time.
@@ -327,10 +238,10 @@ impl Session {
         }
         record.validation_loss = finite(self.score_candidate(splits.validation, rows, stop)?);
         let census = self.method.census();
-        (record.mean_loss, record.diversity) =
-            census.map_or((None, None), |(loss, diversity)| (finite(loss), finite(diversity.mean)));
+        record.mean_loss = census.and_then(|census| finite(census.mean_loss));
+        record.diversity = census.and_then(|census| finite(census.diversity.mean));
 
-        let (progress, limits) = (&mut self.progress, &self.settings.limits);
+        let (progress, stopping) = (&mut self.progress, &self.settings.stopping);
         if record
             .validation_loss
             .is_some_and(|loss| progress.best.validation_loss.is_none_or(|best| loss < best))
@@ -338,24 +249,11 @@ impl Session {
             self.best.copy_from_slice(&self.candidate);
             progress.best = record;
         }
-        let diverse = census.is_some_and(|(_, diversity)| diversity.widest >= CONVERGED);
-        progress.stop_reason = match record.validation_loss {
-            None => Some(StopReason::Diverged),
-            Some(loss) if limits.target_loss.is_some_and(|target| loss <= target) => {
-                Some(StopReason::TargetLoss)
-            }
-            _ if limits.patience.is_some_and(|patience| {
-                record.generation - progress.best.generation >= patience
-            }) =>
-            {
-                Some(StopReason::Patience)
-            }
-            _ if limits.convergence && progress.was_diverse && !diverse => {
-                Some(StopReason::Converged)
-            }
-            _ => None,
-        };
-        progress.was_diverse |= diverse;
+        let (stale, diversity) =
+            (record.generation - progress.best.generation, census.map(|census| census.diversity));
+        progress.stop_reason = record.validation_loss.map_or(Some(StopReason::Diverged), |loss| {
+            stopping.rule_met(loss, stale, diversity, &mut progress.was_diverse)
+        });
         progress.now = record;
         progress.history.push(record);
 
@@ -366,7 +264,7 @@ impl Session {
                 / record.flops.max(1.0);
         let gap = affordable.min(done / 4.0).max(LEAST_GAP * done) as u64;
         progress.next_validation = record.generation
-            + gap.min(limits.patience.map_or(u64::MAX, |patience| patience / 4)).max(1);
+            + gap.min(stopping.patience.map_or(u64::MAX, |patience| patience / 4)).max(1);
         Ok(())
     }
 }

@@ -2,18 +2,20 @@
 
 use serde::Deserialize;
 
-use super::optimizer::Optimizer;
+use super::methods::MethodSettings;
 use crate::Result;
-use crate::ga::steady_state::Operators;
+use crate::ga::stopping::Stopping;
 use crate::ga::{Domain, Segment};
 use crate::network::Network;
 use crate::network::init::Start;
 use crate::network::loss::Loss;
+use crate::network::pass::TASK_ROWS;
 use crate::network::rows::Disturbance;
 use crate::random::{Key, Purpose};
 
 /// Everything that fixes a run, apart from the network and the data.
 #[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Settings {
     /// The root of every random draw.
     pub seed: u64,
@@ -28,24 +30,9 @@ pub struct Settings {
     /// Noise and dropout.
     pub disturbance: Disturbance,
     /// When to stop.
-    pub limits: Limits,
+    pub stopping: Stopping,
     /// The method and its own settings.
     pub method: MethodSettings,
-}
-
-/// The stopping rules. The first that is met ends the run.
-#[derive(Clone, Copy, Default, Deserialize)]
-pub struct Limits {
-    /// A budget of generations.
-    pub generations: Option<u64>,
-    /// A budget of training time.
-    pub seconds: Option<f64>,
-    /// A validation loss that is good enough.
-    pub target_loss: Option<f64>,
-    /// The generations that may pass without a better validation loss.
-    pub patience: Option<u64>,
-    /// Whether to stop once a population that was diverse has closed up.
-    pub convergence: bool,
 }
 
 /// How a learning rate changes over the budget.
@@ -58,37 +45,31 @@ pub enum Schedule {
     Constant,
 }
 
-/// A learning rate over time.
-#[derive(Clone, Copy, Deserialize)]
-pub struct Rate {
-    /// The rate at the start.
-    pub initial: f32,
-    /// How it changes.
-    pub schedule: Schedule,
-}
-
-impl Rate {
-    /// The rate once this share of the budget is spent.
+impl Schedule {
+    /// What the rate is multiplied by once this share of the budget is spent.
     pub fn at(self, progress: f32) -> f32 {
-        match self.schedule {
-            Schedule::Linear => self.initial * (1.0 - progress),
-            Schedule::Constant => self.initial,
+        match self {
+            Self::Linear => 1.0 - progress,
+            Self::Constant => 1.0,
         }
     }
 }
 
-/// A method and its own settings.
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
-pub enum MethodSettings {
-    Ssga { operators: Operators, span: Option<f32>, bounds: Option<(f32, f32)> },
-    Genewise { parents: usize, phi: [f32; 4], span: Option<f32> },
-    Gradient { optimizer: Optimizer, rate: Rate, dropconnect: f32 },
-    Hebbian { rate: Rate },
-}
+/// A session's best and candidate genomes, and the copies of the best that saving a model makes.
+const SESSION_GENOMES: usize = 6;
+/// The values that a row takes for each neuron: its signals, their moves or errors, and layouts.
+const VALUES_PER_SIGNAL: usize = 8;
 
 impl Settings {
+    /// About how many bytes a run takes at its peak, apart from its data.
+    pub fn memory_needed(&self, network: &Network, threads: usize) -> f64 {
+        let method = self.method.recipe().footprint(self.batch_size);
+        let genomes = 2 * method.stored_genomes + method.working_genomes + SESSION_GENOMES;
+        let rows = method.rows + threads * TASK_ROWS / 2;
+        let signals = rows as f64 * (VALUES_PER_SIGNAL * network.signals()) as f64;
+        size_of::<f32>() as f64 * (genomes as f64 * network.genes() as f64 + signals)
+    }
+
     /// Draws the starting genome of a member. Member 0 is where every method starts.
     pub fn draw(&self, network: &Network, member: usize, genome: &mut [f32]) {
         self.start.draw(network, Key::new(self.seed, Purpose::Start).at(member as u64), genome);

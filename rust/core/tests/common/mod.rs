@@ -9,11 +9,37 @@ use evoae_core::network::rows::Matrix;
 use evoae_core::random::{Key, Purpose};
 use proptest::test_runner::{Config, RngSeed};
 use rand::RngExt;
+use serde_json::{Value, json};
 
 pub const ACTIVATIONS: [Activation; 7] = [Linear, Relu, LeakyRelu, Logistic, Tanh, Step, Softmax];
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}
+
+/// Settings for each method that takes any network.
+pub fn methods() -> [Value; 3] {
+    let phi = [-0.001, -0.133, 0.54, 0.226];
+    [
+        json!({"ssga": {
+            "population": 10, "parents": 7, "pairs": 2, "crossover": "mmx", "phi": phi, "alpha": 0,
+            "selection": "sus", "tournament_size": 2, "tournament_probability": 1, "replacement": "elitist",
+            "mutation": "gaussian", "mutation_rate": 0.01, "mutation_scale": 0.1,
+        }}),
+        json!({"genewise": {"parents": 7, "phi": phi}}),
+        json!({"gradient": {
+            "rule": "adam", "momentum": 0.9, "learning_rate": 0.01, "schedule": "linear", "dropconnect": 0.1,
+        }}),
+    ]
+}
+
+/// A run's settings, with noise and dropout.
+pub fn settings(method: Value) -> Value {
+    json!({
+        "seed": 0, "loss": "mse", "start": {"init": "auto", "range": [-1, 1]}, "batch_size": 32, "batch_generations": 3,
+        "disturbance": {"noise": 0.1, "noise_kind": "gaussian", "dropout": [0.1]},
+        "stopping": {"generations": 1000}, "method": method,
+    })
 }
 
 /// Values in (-1, 1), of which about `density` are not zero.

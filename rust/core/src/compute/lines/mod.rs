@@ -10,7 +10,7 @@ pub use kernels::in_registers;
 
 use super::buffer::Buffer;
 use super::simd::{load, splat, steps, store, width};
-use super::threads::{TOUCH, spread};
+use super::threads::{TOUCH, parallel_for};
 use super::tiles::{LANES, View, grow, lanes_in};
 use crate::vectorized;
 
@@ -24,10 +24,9 @@ pub const SEGMENT: usize = 256;
 /// Up to 32 lines of equal length.
 #[derive(Default)]
 pub struct Block {
-    /// The number of lines.
-    pub count: usize,
-    /// Whether the lines are lists of their non-zero values.
-    pub sparse: bool,
+    /// With `length`, these two guard the kernels' unchecked reads, so only this module sets them.
+    count: usize,
+    sparse: bool,
     /// Each line's dot products with the lines of its group; if sparse, only that with itself.
     /// Set by [`Block::measure`].
     pub overlaps: [[f32; GROUP]; LANES],
@@ -46,6 +45,18 @@ pub struct Block {
 }
 
 impl Block {
+    /// The number of lines.
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Whether the lines are lists of their non-zero values.
+    #[inline(always)]
+    pub fn is_sparse(&self) -> bool {
+        self.sparse
+    }
+
     fn reshape(&mut self, count: usize, length: usize) {
         // The spare vector keeps lines off each other's cache sets.
         self.stride = length.next_multiple_of(LANES) + 16;
@@ -226,7 +237,7 @@ impl Lines {
     pub fn fill(&mut self, count: usize, length: usize, fill: impl Fn(&mut Block, usize) + Sync) {
         self.count = count;
         let blocks = grow(&mut self.blocks, count.div_ceil(LANES)).iter_mut().enumerate();
-        spread(count * length * TOUCH, blocks, |(index, block)| fill(block, index));
+        parallel_for(count * length * TOUCH, blocks, |(index, block)| fill(block, index));
     }
 
     /// Takes the rows of a matrix.

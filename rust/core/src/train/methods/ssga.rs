@@ -1,13 +1,14 @@
 //! The thesis's method: the steady-state GA, with the loss on a batch as fitness.
 
-use super::settings::Settings;
-use super::{Generation, Method, Outcome};
+use serde::Deserialize;
+
+use super::{Census, Footprint, Generation, Method, Outcome, Recipe, Setup};
 use crate::Result;
-use crate::compute::buffer::Buffer;
-use crate::ga::population::Diversity;
-use crate::ga::steady_state::{Operators, SteadyState};
+use crate::ga::operators::Operators;
+use crate::ga::steady_state::SteadyState;
 use crate::network::Network;
 use crate::network::init::Init;
+use crate::train::state::Part;
 
 /// The default span of the first layer, the middle ones and the last, in starting deviations of
 /// their weights. It acts as the step size.
@@ -15,41 +16,51 @@ const SPANS: [f32; 3] = [0.5, 0.2, 0.75];
 /// How far members stray from a shared founder and from a warm start, as a share of a fresh draw.
 const JITTER: (f32, f32) = (0.05, 0.01);
 
-pub struct Ssga {
+/// The settings of `ssga`. docs/options.md describes each.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    #[serde(flatten)]
+    operators: Operators,
+    span: Option<f32>,
+    bounds: Option<(f32, f32)>,
+}
+
+struct Ssga {
     ga: SteadyState,
     losses: Vec<f64>,
 }
 
-impl Ssga {
-    pub fn new(
-        network: &Network,
-        settings: &Settings,
-        operators: &Operators,
-        span: Option<f32>,
-        bounds: Option<(f32, f32)>,
-        founder: &[f32],
-        warm: bool,
-    ) -> Result<Self> {
-        let span = span.or(bounds.map(|(low, high)| high - low));
+impl Recipe for Settings {
+    fn footprint(&self, _: usize) -> Footprint {
+        let Operators { population, pairs, .. } = self.operators;
+        Footprint { stored_genomes: population, working_genomes: 2 * pairs, rows: 0 }
+    }
+
+    fn start(&self, setup: Setup) -> Result<Box<dyn Method>> {
+        let (Setup { network, run, founder, warm, .. }, Self { operators, bounds, .. }) =
+            (setup, self);
+        let span = self.span.or(bounds.map(|(low, high)| high - low));
         let last = network.layers.len() - 1;
         let relative = |index: usize| SPANS[if index == last { 2 } else { index.min(1) }];
-        let domain = settings.domain(network, span, relative, bounds)?;
+        let domain = run.domain(network, span, relative, *bounds)?;
         // Crossing unrelated networks averages their signals away, so `auto` starts from one.
         let jitter = if warm { JITTER.1 } else { JITTER.0 };
-        let related = warm || settings.start.init == Init::Auto;
-        let ga = SteadyState::new(operators.clone(), domain, settings.seed, |member, genome| {
+        let related = warm || run.start.init == Init::Auto;
+        let ga = SteadyState::new(operators.clone(), domain, run.seed, |member, genome| {
             if member == 0 {
                 return genome.copy_from_slice(founder);
             }
-            settings.draw(network, member, genome);
+            run.draw(network, member, genome);
             if related {
                 genome
                     .iter_mut()
-                    .zip(founder)
+                    .zip(&*founder)
                     .for_each(|(gene, own)| *gene = own + jitter * (*gene - own));
             }
         })?;
-        Ok(Self { ga, losses: vec![0.0; operators.population] })
+        founder.copy_from_slice(&ga.members()[0]);
+        Ok(Box::new(Ssga { ga, losses: vec![0.0; operators.population] }))
     }
 }
 
@@ -78,12 +89,14 @@ impl Method for Ssga {
         genome.copy_from_slice(&self.ga.members()[self.ga.best()]);
     }
 
-    fn state(&mut self) -> (&mut [Buffer], &mut [f64]) {
-        self.ga.state()
+    fn state(&mut self) -> Vec<(&'static str, Part<'_>)> {
+        let (members, losses) = self.ga.state();
+        vec![("population", Part::Genomes(members)), ("losses", Part::Numbers(losses))]
     }
 
-    fn census(&self) -> Option<(f64, Diversity)> {
+    fn census(&self) -> Option<Census> {
         let losses = self.ga.losses();
-        Some((losses.iter().sum::<f64>() / losses.len() as f64, self.ga.diversity()))
+        let mean_loss = losses.iter().sum::<f64>() / losses.len() as f64;
+        Some(Census { mean_loss, diversity: self.ga.diversity() })
     }
 }

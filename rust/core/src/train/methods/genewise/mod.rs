@@ -10,21 +10,22 @@ use contests::GeneContest;
 use targets::Targets;
 use temper::{Memory, Temper};
 
-use super::settings::Settings;
-use super::{Generation, Method, Outcome};
-use crate::compute::buffer::Buffer;
+use serde::Deserialize;
+
+use super::{Census, Footprint, Generation, Method, Outcome, Recipe, Setup};
 use crate::compute::lines::Lines;
 use crate::compute::sweep::{Order, sweep};
-use crate::compute::threads::{Stop, TOUCH, spread};
+use crate::compute::threads::{Stop, TOUCH, parallel_for};
 use crate::compute::tiles::{LANES, Lanes, flat, flat_mut, lanes_in, narrow, widen, with_scratch};
 use crate::ga::Domain;
 use crate::ga::crossover::{Crossover, MAX_PARENTS, Offspring};
-use crate::ga::population::{Diversity, Population};
+use crate::ga::population::Population;
 use crate::network::Network;
 use crate::network::activation::Activation;
 use crate::network::loss::Loss;
 use crate::network::pass::Pass;
 use crate::random::{Key, Purpose};
+use crate::train::state::Part;
 use crate::{Result, require, vectorized};
 
 /// From this many rows on, inputs are centred on their batch means, so that weights do not all
@@ -56,52 +57,59 @@ struct Directions {
     mean_norm: f32,
 }
 
-pub(super) struct Genewise {
+/// The settings of `genewise`. docs/options.md describes each.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    parents: usize,
+    phi: [f32; 4],
+    span: Option<f32>,
+}
+
+struct Genewise {
     seed: u64,
     loss: Loss,
     phi: [f32; 4],
     domain: Domain,
     /// The most recent children. Its two spare places take the centre and the offsets.
     population: Population,
-    /// The batch loss of the centre that each member was bred from, and then the [`Memory`].
-    numbers: Vec<f64>,
+    /// The batch loss of the centre that each member was bred from.
+    losses: Vec<f64>,
+    memory: Memory,
     pass: Pass,
     targets: Targets,
     directions: Vec<Directions>,
 }
 
-impl Genewise {
-    pub fn new(
-        network: &Network,
-        settings: &Settings,
-        parents: usize,
-        phi: [f32; 4],
-        span: Option<f32>,
-        founder: &[f32],
-    ) -> Result<Self> {
+impl Recipe for Settings {
+    fn footprint(&self, batch_size: usize) -> Footprint {
+        Footprint { stored_genomes: self.parents, working_genomes: 3, rows: batch_size }
+    }
+
+    fn start(&self, setup: Setup) -> Result<Box<dyn Method>> {
+        let (Setup { network, run, founder, .. }, Self { parents, phi, span }) = (setup, *self);
         require!(
             (1..=MAX_PARENTS).contains(&parents),
             "parents must be from 1 to {MAX_PARENTS}, not {parents}"
         );
-        Ok(Self {
-            seed: settings.seed,
-            loss: settings.loss,
+        Ok(Box::new(Genewise {
+            seed: run.seed,
+            loss: run.loss,
             phi,
-            domain: settings.domain(network, span, |_| SPAN, None)?,
+            domain: run.domain(network, span, |_| SPAN, None)?,
             population: Population::new(parents, 2, founder.len(), |_, genome| {
                 genome.copy_from_slice(founder)
             }),
-            numbers: [&vec![f64::NAN; parents], &temper::FRESH[..]].concat(),
+            losses: vec![f64::NAN; parents],
+            memory: temper::FRESH,
             pass: Pass::default(),
             targets: Targets::default(),
             directions: network.layers.iter().map(|_| Directions::default()).collect(),
-        })
+        }))
     }
+}
 
-    fn losses_and_memory(&mut self) -> (&mut [f64], &mut Memory) {
-        self.numbers.split_last_chunk_mut().expect("the memory follows the losses")
-    }
-
+impl Genewise {
     /// Writes MMX's centre and offsets to the population's two spare places.
     fn mate(&mut self, key: Key, temper: Temper) {
         let [a, b, c, d] = self.phi;
@@ -110,7 +118,7 @@ impl Genewise {
         };
         let (domain, mmx) = (&self.domain, Crossover::Mmx([a * temper.width, b * GROWTH, c, d]));
         let tasks = domain.blocks().iter().zip(domain.split(centre).zip(domain.split(offsets)));
-        spread(domain.genes() * TOUCH, tasks, |(block, (centre, offsets))| {
+        parallel_for(domain.genes() * TOUCH, tasks, |(block, (centre, offsets))| {
             mmx.mate(
                 members.iter().map(|member| &member[..]),
                 block,
@@ -144,7 +152,7 @@ impl Genewise {
         let (rows, tasks) = (self.pass.input(0).rows(), network.panels().zip(network.split(child)));
         let last_step =
             network.layers.iter().rposition(|layer| layer.activation == Activation::Step);
-        spread(2 * rows * network.genes(), tasks, |((index, panel), genes)| {
+        parallel_for(2 * rows * network.genes(), tasks, |((index, panel), genes)| {
             if stop.raised() {
                 return;
             }
@@ -202,8 +210,7 @@ impl Method for Genewise {
         let (rows, top) = (batch.rows.len(), network.top());
         let key = |purpose| Key::new(self.seed, purpose).at(number);
         let (order, crossing) = (key(Purpose::Order), key(Purpose::Crossover));
-        let temper =
-            Temper::new(progress, batch.examples.inputs.rows(), self.losses_and_memory().1);
+        let temper = Temper::new(progress, batch.examples.inputs.rows(), &self.memory);
         self.mate(crossing, temper);
         let centre = &self.population.children()[0];
         self.pass.load(&batch);
@@ -223,10 +230,9 @@ impl Method for Genewise {
         stop.check()?;
         let loss = total / (rows * self.loss.values_per_row(top)) as f64;
         self.population.remove(0);
-        let (losses, memory) = self.losses_and_memory();
-        losses[0] = loss;
-        losses.rotate_left(1);
-        temper::remember(memory, loss);
+        self.losses[0] = loss;
+        self.losses.rotate_left(1);
+        temper::remember(&mut self.memory, loss);
         // A sweep costs two products: of every layer for genes, and of all but the first for targets.
         Ok(Outcome {
             loss,
@@ -237,7 +243,7 @@ impl Method for Genewise {
 
     fn write_model(&self, _: &Network, genome: &mut [f32]) {
         let members = self.population.members();
-        spread(
+        parallel_for(
             genome.len() * TOUCH,
             self.domain.blocks().iter().zip(self.domain.split(genome)),
             |(block, centre)| {
@@ -255,16 +261,20 @@ impl Method for Genewise {
         );
     }
 
-    fn state(&mut self) -> (&mut [Buffer], &mut [f64]) {
-        (self.population.split().0, &mut self.numbers)
+    fn state(&mut self) -> Vec<(&'static str, Part<'_>)> {
+        let [smoothed, least, backoff] = self.memory.each_mut().map(std::slice::from_mut);
+        vec![
+            ("population", Part::Genomes(self.population.split().0)),
+            ("losses", Part::Numbers(&mut self.losses)),
+            ("smoothed_loss", Part::Numbers(smoothed)),
+            ("least_loss", Part::Numbers(least)),
+            ("backoff", Part::Numbers(backoff)),
+        ]
     }
 
-    fn census(&self) -> Option<(f64, Diversity)> {
-        let losses = &self.numbers[..self.population.members().len()];
-        let scored = losses.iter().filter(|loss| !loss.is_nan());
-        Some((
-            scored.clone().sum::<f64>() / scored.count() as f64,
-            self.population.diversity(&self.domain),
-        ))
+    fn census(&self) -> Option<Census> {
+        let scored = self.losses.iter().filter(|loss| !loss.is_nan());
+        let mean_loss = scored.clone().sum::<f64>() / scored.count() as f64;
+        Some(Census { mean_loss, diversity: self.population.diversity(&self.domain) })
     }
 }

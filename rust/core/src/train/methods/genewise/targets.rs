@@ -6,7 +6,7 @@ use super::contests::{Ladder, TargetContest, aim};
 use crate::compute::lines::Lines;
 use crate::compute::simd::{load, splat, steps, store};
 use crate::compute::sweep::{Order, sweep};
-use crate::compute::threads::{Stop, TOUCH, spread};
+use crate::compute::threads::{Stop, TOUCH, parallel_for};
 use crate::compute::tiles::{LANES, Lanes, Tiles, flat, flat_mut, grow, lanes_in, with_scratch};
 use crate::network::Network;
 use crate::network::loss::Loss;
@@ -47,7 +47,7 @@ impl Moves {
     ) {
         self.tiles.reshape(neurons, rows);
         let squares = grow(&mut self.squares, self.tiles.count());
-        spread(
+        parallel_for(
             work,
             self.tiles.tiles_mut().zip(squares.iter_mut()).enumerate(),
             |(block, (tile, squares))| {

@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 
 from evoae_rs import _core
 from evoae_rs.arrays import Doubles
-from evoae_rs.cores import threads_for
 from evoae_rs.errors import InputError, nearest
 from evoae_rs.limits import check_memory
-from evoae_rs.operators import Bounds, ends_of, limits_of, per_gene
-from evoae_rs.settings import DECLARED, Settings, core, parse, with_defaults
+from evoae_rs.optimize.bounds import Bounds, ends_of, limits_of, per_gene
+from evoae_rs.optimize.operators import for_core, ga_settings
+from evoae_rs.settings import DECLARED, parse
 from evoae_rs.settings.declaration import declarations
+from evoae_rs.settings.methods import too_many_children
 from evoae_rs.settings.options import Operators
+from evoae_rs.system.cores import threads_for
 
-_CONVERGED = 0.05
 #: With seven parents, MMX keeps a population too wide to settle in one of many basins.
 _POPULATION, _PARENTS = 30, 4
 
@@ -45,37 +46,33 @@ class SteadyStateGA:
         known = declarations(Operators)
         for name in operators.keys() - known:
             raise TypeError(f"unknown option {name!r}{nearest(name, known)}")
-        given = {
-            "method": "ssga",
-            "layers": (),
-            "seed": seed,
-            "threads": threads_for(n_jobs),
-            "population": _POPULATION,
-            "parents": _PARENTS if operators.get("crossover") in (None, "mmx") else None,
-            **operators,
-        }
-        settings = with_defaults(Settings(**parse(given)))
+        applied = ga_settings({"seed": seed, **operators}, population=_POPULATION, parents=_PARENTS)
+        if objection := too_many_children(applied):
+            raise InputError(objection)
         self._low, self._high = ends_of(bounds, genes)
         self._width = self._high - self._low
         if not np.isfinite(self._width).all():
             raise InputError("bounds must be finite")
-        shape = (settings.population or 0, len(self._low))
+        shape = (applied["population"], len(self._low))
         check_memory(20 * shape[0] * shape[1], "the population", "lower population")
         # The core works on [-1/2, 1/2], so that bounds of any size and offset keep their precision.
         self._middle = self._low + self._width / 2
         scale = np.where(self._width > 0, self._width, 1.0)
         spans = np.ones(shape[1]) if span is None else per_gene(span, shape[1]) / scale
-        members = np.random.default_rng(settings.random_state).random(
+        members = np.random.default_rng(applied["random_state"]).random(
             shape, np.float32
         ) - np.float32(0.5)
         self._ga = _core.SteadyState(
-            json.dumps(core.operators(settings)),
+            for_core(applied),
             members,
             limits_of(spans, -0.5, 0.5),
-            settings.random_state,
-            settings.n_jobs or 1,
+            applied["random_state"],
+            threads_for(n_jobs),
         )
-        self._watch_convergence, self._was_diverse = bool(settings.stop_on_convergence), False
+        self._rules = {"stop_on_convergence": applied["stop_on_convergence"]}
+        self._stop_at()
+        self._stop_reason: str | None = None
+        self._improved = 0
         self._asked: Doubles | None = None
         #: The best point so far, and its loss.
         self.x: Doubles = self._middle.copy()
@@ -84,6 +81,9 @@ class SteadyStateGA:
         self.nfev = self.generation = 0
         #: Whether `stop_on_convergence` is set and its rule has been met.
         self.converged = False
+
+    def _stop_at(self, **rules: Any) -> None:
+        self._ga.stop_at(json.dumps(self._rules | rules))
 
     def _points(self, genomes: Any) -> Doubles:
         points: Doubles = genomes * self._width + self._middle
@@ -121,15 +121,12 @@ class SteadyStateGA:
             self._ga.tell_members(values)
         for index, loss in enumerate(values):
             if loss < self.fun or (self.fun != self.fun and loss == loss):
-                self.x, self.fun = self._asked[index], loss
+                self.x, self.fun, self._improved = self._asked[index], loss, self.generation
         self.nfev += len(values)
         self._asked = None
-        if self._watch_convergence:
-            diverse = self._ga.diversity()[1] >= _CONVERGED
-            self.converged, self._was_diverse = (
-                self._was_diverse and not diverse,
-                self._was_diverse or diverse,
-            )
+        stale = self.generation - self._improved
+        self._stop_reason = self._ga.stop_reason(self.generation, self.fun, stale)
+        self.converged = self._stop_reason == "converged"
 
 
 @dataclass(frozen=True)
@@ -156,17 +153,8 @@ def minimize(
     """Minimise `f` within `bounds`. `options` are those of `SteadyStateGA`."""
     generations = DECLARED["generations"].parse(generations, "generations")
     rules = parse({"target_loss": target_loss, "patience": patience})
-    ga, improved, reason = SteadyStateGA(bounds, seed=seed, **options), 0, ""
-    while not reason:
-        before = ga.fun
+    ga = SteadyStateGA(bounds, seed=seed, **options)
+    ga._stop_at(generations=generations, **rules)
+    while not ga._stop_reason:
         ga.tell([f(point) for point in ga.ask()])
-        improved = ga.generation if ga.fun < before else improved
-        if ga.fun <= rules.get("target_loss", -np.inf):
-            reason = "target_loss"
-        elif ga.generation - improved >= rules.get("patience", np.inf):
-            reason = "patience"
-        elif ga.converged:
-            reason = "converged"
-        elif ga.generation >= generations:
-            reason = "generations"
-    return Result(ga.x, ga.fun, ga.nfev, ga.generation, reason)
+    return Result(ga.x, ga.fun, ga.nfev, ga.generation, ga._stop_reason)
