@@ -2,11 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+FLOORS := $(abspath $(VENV))/floors
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PYO3_PYTHON := $(BIN)/python
 unexport CONDA_PREFIX
 
-.PHONY: demo test lint bench develop develop-test
+.PHONY: demo test test-floors lint bench develop develop-test
 
 demo: develop
 	$(BIN)/evoae-rs train digits
@@ -14,6 +15,13 @@ demo: develop
 test: develop-test
 	cargo test
 	$(BIN)/pytest
+
+# The Python tests, with the oldest release that pyproject.toml allows of each dependency.
+test-floors: $(BIN)/maturin
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip install --python $(FLOORS) --resolution lowest-direct ".[onnx,excel,cluster,test]"
+	$(FLOORS)/bin/pytest
 
 lint: develop-test
 	cargo fmt --all --check

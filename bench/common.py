@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from evoae_rs.data.sources import load
-from evoae_rs.settings import Settings, parse
+from evoae_rs.settings import Given, parse
 from evoae_rs.training.plan import make_plan
 from evoae_rs.training.trainer import Trainer
 
@@ -20,7 +20,7 @@ NETWORKS = {
 
 def trainer_for(data, **options):
     """Return our trainer at generation 0. Peers take their rows and starting weights from it."""
-    settings = Settings(**parse(options))
+    settings = Given(**parse(options))
     dataset = load(data, settings) if isinstance(data, str) else data
     return Trainer(make_plan(settings, dataset, None))
 

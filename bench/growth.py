@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.sources import load
-from evoae_rs.settings import Settings, parse
+from evoae_rs.settings import Given, parse
 from evoae_rs.training import run
 
 from bench.common import NETWORKS, isolated, our_rate, peak_megabytes, print_table
@@ -18,7 +18,7 @@ METHODS = ("genewise", "ssga", "adam")
 
 
 def _data(data, copies):
-    dataset = load(data, Settings())
+    dataset = load(data, Given())
     return dataset if copies == 1 else Dataset.of_array(np.tile(dataset.array, (copies, 1)))
 
 
@@ -40,7 +40,7 @@ def whole_run(data, **options):
             self.seconds = time.perf_counter() - start
 
     with TemporaryDirectory() as folder:
-        settings = Settings(**parse({"seconds": 1, **NETWORKS["reference"], **options}))
+        settings = Given(**parse({"seconds": 1, **NETWORKS["reference"], **options}))
         run.train(settings, partial(load, data), Path(folder, "run"), timer := Timer())
     return peak_megabytes(), timer.seconds
 

@@ -60,3 +60,10 @@ def cli(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def data(cli):
+    """Rows that are also in rows.npy, in the command line's folder."""
+    np.save("rows.npy", rows := sensors(600, 30))
+    return rows

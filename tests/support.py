@@ -74,6 +74,16 @@ def assert_same_run(first, second):
         assert ours.equals(theirs), name
 
 
+def visible(folder):
+    """Return the contents of every file in a folder that is not hidden, by its path."""
+    names = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    return {
+        name.as_posix(): Path(folder, name).read_bytes()
+        for name in names
+        if not any(part.startswith(".") for part in name.parts)
+    }
+
+
 def idx_bytes(array, packed=False):
     content = (
         struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)

@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from evoae_rs import Autoencoder, apply
+from evoae_rs import Autoencoder
+from evoae_rs.inference import apply
 from support import assert_same_run, idx_bytes, numpy_errors, python, summary_of
 
 

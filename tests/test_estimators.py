@@ -1,5 +1,6 @@
 import copy
 import pickle
+from itertools import pairwise
 
 import joblib
 import numpy as np
@@ -8,13 +9,14 @@ import pandas as pd
 import polars as pl
 import pytest
 from evoae_rs import AnomalyDetector, Autoencoder, Classifier
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
-from support import ACTIVATIONS, bits, python, sensors, summary_of
+from support import ACTIVATIONS, METHODS, bits, python, sensors, summary_of
 
 
 @pytest.mark.parametrize("kind", [Autoencoder, AnomalyDetector, Classifier])
@@ -129,6 +131,42 @@ saved = evoae_rs.AnomalyDetector.load("model.safetensors")
 for model in saved, joblib.load("model.joblib"), pickle.load(open("model.pickle", "rb")):
     print(model.decision_function(numpy.load("rows.npy")).tolist())""")
     assert printed.splitlines() == [str(model.decision_function(rows).tolist())] * 3
+
+
+@pytest.mark.parametrize(("first", "second"), list(pairwise([*METHODS, "genewise", "adam"])))
+def test_a_loaded_estimator_refits_under_another_method_as_a_new_one_does(
+    first, second, rows, tmp_path
+):
+    shared = {"layers": (3,), "generations": 10, "random_state": 2}
+    Autoencoder(method=first, **shared).fit(rows).save(tmp_path / "model.safetensors")
+    loaded = Autoencoder.load(tmp_path / "model.safetensors")
+    assert bits(clone(loaded).set_params(method=first).fit(rows)) == bits(loaded)
+    wanted = bits(Autoencoder(method=second, **shared).fit(rows))
+    assert bits(clone(loaded).set_params(method=second).fit(rows)) == wanted
+    assert bits(loaded.set_params(method=second).fit(rows)) == wanted
+
+
+def test_a_loaded_setting_gives_way_and_a_chosen_one_does_not(rows, tmp_path):
+    Autoencoder(method="ssga", generations=5).fit(rows).save(path := tmp_path / "m.safetensors")
+    refit = Autoencoder.load(path).set_params(crossover="blx", layers=(2,)).fit(rows)
+    assert not refit.settings_.keys() & {"parents", "activation"}
+    with pytest.raises(ValueError, match="population would do nothing"):
+        Autoencoder.load(path).set_params(method="adam", population=20).fit(rows)
+
+
+def test_a_refit_into_its_folder_is_told_of_a_parameter_that_works(rows, tmp_path):
+    model = Autoencoder(generations=5, out=tmp_path).fit(rows)
+    with pytest.raises(ValueError, match="overwrite=True") as refusal:
+        model.fit(rows)
+    assert "--" not in str(refusal.value).replace(str(tmp_path), "")
+    model.set_params(overwrite=True, generations=7).fit(rows)
+    assert summary_of(tmp_path)["generations"] == 7
+
+
+@pytest.mark.parametrize("n_jobs", [np.int64(-1), np.int32(2), -100])
+def test_n_jobs_is_any_kind_of_whole_number(n_jobs, rows):
+    model = Autoencoder(generations=3, n_jobs=n_jobs).fit(rows)
+    assert model.score(rows) == Autoencoder(generations=3).fit(rows).score(rows)
 
 
 def test_rows_of_ordinary_norm_that_break_a_correlation_are_found_and_explained():

@@ -1,11 +1,13 @@
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
 import pytest
+from evoae_rs.experiments import backends
 from evoae_rs.experiments.design import make_design
 from evoae_rs.experiments.spec import BUILT_IN, read_spec
 from evoae_rs.report.statistics import compare, holm, interval
@@ -98,6 +100,49 @@ def test_a_dask_cluster_needs_no_shared_data_and_survives_a_killed_worker(cli, s
         assert "9 of 9 runs finished" in driver.communicate()[0]
     Path("hidden.npy").rename("rows.npy")
     check_results(cli)
+
+
+def test_two_drivers_of_one_spec_share_a_cluster_and_say_when_it_has_no_workers(cli, spec):
+    from distributed import LocalCluster
+
+    Path("spec.toml").write_text(SPEC.replace("[0, 1, 2]", "[0]"))
+    with LocalCluster(
+        n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        line = f"experiment spec.toml -q --scheduler {cluster.scheduler_address} --out"
+        drivers = [start(f"{line} {name}") for name in ("first", "second")]
+        assert all("has no workers" in driver.stderr.readline() for driver in drivers)
+        # The first is held back until the second has ended and has removed its own data.
+        drivers[0].send_signal(signal.SIGSTOP)
+        try:
+            cluster.scale(1)
+            assert "3 of 3 runs finished" in drivers[1].communicate()[0]
+        finally:
+            drivers[0].send_signal(signal.SIGCONT)
+        assert "3 of 3 runs finished" in drivers[0].communicate()[0]
+
+
+def test_parallel_runs_share_the_free_memory(cli, spec, monkeypatch):
+    design = make_design(read_spec("spec.toml", None, False))
+    monkeypatch.setattr(backends, "default_threads", lambda: 8)
+    assert backends.processes_for(design, 1, None) > 2
+    monkeypatch.setattr(backends, "shared_memory", lambda: 2.5e9)
+    assert backends.processes_for(replace(design, run_memory=1e9), 1, None) == 2
+    monkeypatch.setattr(backends, "shared_memory", lambda: 4e8)
+    assert "lower --jobs to 2" in cli("experiment spec.toml --out out --jobs 3", 2).err
+    assert not Path("out").exists()
+
+
+def test_a_changed_starting_model_is_noticed_and_a_damaged_checkpoint_is_named(cli, spec):
+    Path("spec.toml").write_text('data = "rows.npy"\nbase = {generations = 5, from = "start"}')
+    cli("train rows.npy --generations 5 --out start")
+    cli("experiment spec.toml --out out")
+    Path("out/genewise-seed0/summary.parquet").unlink()
+    Path("out/genewise-seed0/checkpoint.safetensors").write_bytes(b"damaged")
+    printed = cli("experiment spec.toml --out out", 1).err
+    assert "cannot read out/genewise-seed0/checkpoint.safetensors" in printed
+    cli("train rows.npy --generations 6 --out start --overwrite")
+    assert "another starting model" in cli("experiment spec.toml --out out", 2).err
 
 
 def test_a_failed_run_is_recorded_and_names_stay_text_in_the_report(cli, spec):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from evoae_rs import Autoencoder, Classifier
 from evoae_rs.data.sources import load
 from evoae_rs.experiments.spec import BUILT_IN, read_spec
 from evoae_rs.settings.options import Reading
-from evoae_rs.storage.files import FORMAT_VERSION
+from evoae_rs.storage.checkpoint import Checkpoint
 from evoae_rs.storage.run_folder import read_config
+from evoae_rs.storage.tensors import checksum
+from evoae_rs.storage.versions import FORMAT_VERSION
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
@@ -50,6 +53,91 @@ def test_stored_classifiers_and_experiments_open(cli, stored):
     assert Classifier.load("old/classifier.safetensors").score(table, table["state"]) > 0.8
     cli("report old/experiment")
     assert "2 of 2 runs" in cli("experiment old/spec.toml --out old/experiment").out
+
+
+@pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_stored_config_repeats_its_run(cli, stored, method):
+    cli(f"train --config {stored / method}/config.toml --out again")
+    before, after = summary_of(stored / method), summary_of("again")
+    assert (after["data_hash"], after["generations"]) == (before["data_hash"], 30)
+    assert after["validation_loss"] == pytest.approx(before["validation_loss"], rel=0.2)
+
+
+def plain(parameters):
+    return np.concatenate([np.vstack([weight.T, bias]).ravel() for weight, bias in parameters])
+
+
+@pytest.mark.parametrize("name", ["genewise", "ssga", "adam", "pretraining"])
+def test_wide_layers_of_format_1_come_out_of_their_panels(cli, name):
+    """These runs were stopped early, and have layers of over 32 neurons."""
+    shutil.copytree(FIXTURES / "format-1-wide", "old")
+    shutil.copy(VERSIONS[0] / "table.csv", "old")
+    checkpoint = Checkpoint.load(Path("old", name, "checkpoint.safetensors"))
+    layers = checkpoint.model.parameters
+    best = plain([layers[0], layers[-1]] if name == "pretraining" else layers)
+    np.testing.assert_array_equal(checkpoint.state["best"], [best])
+    for genome in checkpoint.state.get("population", checkpoint.state.get("genome")):
+        assert np.corrcoef(genome, best)[0, 1] > 0.9
+    cli(f"resume old/{name}")
+    history = pl.read_parquet(f"old/{name}/history.parquet")
+    assert history["generation"][-1] == 60
+    assert history["validation_loss"][-1] < history["validation_loss"][0]
+
+
+def test_an_estimator_pickled_by_the_first_release_scores_and_refits():
+    model = pickle.loads((FIXTURES / "format-1-wide/estimator.pickle").read_bytes())
+    table = pl.read_csv(VERSIONS[0] / "table.csv")
+    summary = summary_of(model)
+    errors = model.reconstruction_error(table)[-summary["test_rows"] :]
+    assert errors.mean() == pytest.approx(summary["test_mse"], rel=1e-4)
+    assert summary_of(model.fit(table))["generations"] == summary["generations"]
+
+
+def test_an_experiment_of_format_1_is_held_to_its_starting_model(cli):
+    shutil.copytree(FIXTURES / "format-1-wide", "old")
+    shutil.copy(VERSIONS[0] / "table.csv", "old")
+    shutil.copytree("old", "changed")
+    assert "1 of 1 runs" in cli("experiment old/spec.toml --out old/experiment").out
+    shutil.copy("old/ssga/model.safetensors", "changed/adam")
+    printed = cli("experiment changed/spec.toml --out changed/experiment", 2).err
+    assert "another starting model" in printed
+
+
+def test_a_checkpoint_names_its_state_and_holds_genes_in_plain_order(rows, tmp_path):
+    model = Autoencoder(method="adam", layers=(70, 33), generations=9, out=tmp_path).fit(rows)
+    tensors = load_file(tmp_path / "checkpoint.safetensors")
+    names = {name.removeprefix("state.") for name in tensors if name.startswith("state.")}
+    assert names == {"best", "genome", "first_moment", "second_moment"}
+    np.testing.assert_array_equal(tensors["state.best"], [plain(model.model_.parameters)])
+
+
+@pytest.mark.parametrize("name", ["model", "checkpoint"])
+@pytest.mark.parametrize("damage", ["zeros", "one bit", "a fact", "the version"])
+def test_damage_that_leaves_a_file_well_formed_is_caught(cli, name, damage):
+    cli("train --layers 64,8 --generations 2 --out run")
+    content = bytearray((path := Path(f"run/{name}.safetensors")).read_bytes())
+    if damage == "zeros":
+        content[-20_000:-15_904] = bytes(4096)
+    elif damage == "one bit":
+        content[-20_000] ^= 1
+    elif damage == "a fact":
+        content = content.replace(b"relu", b"tanh")
+    else:
+        content = content.replace(b'format_version\\": 2', b'format_version\\": 1')
+    path.write_bytes(content)
+    printed = cli("evaluate run digits" if name == "model" else "resume run", 2).err
+    assert f"run/{name}.safetensors: it is damaged" in printed
+
+
+def test_names_that_would_overflow_the_header_are_saved_whole(tmp_path):
+    names = [f"{index}" + 'é"' * 4000 for index in range(1500)]
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(5, 1500)), names)
+    model = Autoencoder(layers=(2,), generations=1).fit(frame)
+    model.save(path := tmp_path / "model.safetensors")
+    assert path.stat().st_size > 90e6
+    assert (Autoencoder.load(path).transform(frame) == model.transform(frame)).all()
+    assert Autoencoder.load(path).columns_ == names
 
 
 def test_a_file_from_a_newer_version_is_refused_by_name(cli):
@@ -171,5 +259,7 @@ def test_sound_files_with_wrong_contents(name, data, tmp_path):
         ).copy()
     else:
         holder[key] = data.draw(JSON)
+    facts.pop("checksum")
+    facts["checksum"] = checksum(tensors, facts)
     save_file(tensors, tmp_path / name, {"evoae": json.dumps(facts)})
     works_or_raises_an_ordinary_error(READERS[name][1], tmp_path / name)

@@ -33,7 +33,7 @@ def test_one_seed_gives_the_same_bits_at_any_thread_count(method):
         ({"generations": 60}, "generations"),
         ({"seconds": 0.02}, "seconds"),
         ({"target_loss": 5.0}, "target_loss"),
-        ({"patience": 1}, "patience"),
+        ({"patience": 1, "generations": 10**6}, "patience"),
     ],
 )
 def test_reported_losses_are_the_saved_models(method, rule, reason, rows, tmp_path):
@@ -41,7 +41,7 @@ def test_reported_losses_are_the_saved_models(method, rule, reason, rows, tmp_pa
         method=method, chronological=True, split=(60, 20, 20), out=tmp_path, **rule
     ).fit(rows)
     summary, squares = summary_of(model), numpy_errors(tmp_path / "model.safetensors", rows) ** 2
-    assert summary["stop_reason"] == reason or reason == "patience"
+    assert summary["stop_reason"] == reason
     for name, part in zip(
         ("train_loss", "validation_loss", "test_loss"), np.split(squares, [120, 160]), strict=True
     ):
@@ -196,16 +196,15 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_model(rows):
         ("adam", "hebbian"),
     ],
 )
-def test_a_warm_start_is_no_worse_than_its_source(first, second, rows, tmp_path):
+def test_a_warm_start_begins_at_its_source_and_keeps_its_lead(first, second, rows, tmp_path):
     source = summary_of(
         Autoencoder(method=first, layers=(3,), generations=200, out=tmp_path).fit(rows)
     )
     warm = Autoencoder(method=second, from_run=tmp_path, generations=20).fit(rows)
-    assert (
-        summary_of(warm)["validation_loss"]
-        <= warm.history_["validation_loss"][0]
-        == source["validation_loss"]
-    )
+    cold = Autoencoder(method=second, layers=(3,), generations=20).fit(rows)
+    assert warm.history_["validation_loss"][0] == source["validation_loss"]
+    # The last record is of the method's own state, which no choice of the best model can mend.
+    assert warm.history_["validation_loss"][-1] < cold.history_["validation_loss"][-1]
 
 
 @pytest.mark.parametrize("method", METHODS[:-1])
@@ -295,4 +294,6 @@ def test_ssga_solves_xor_and_a_perceptron_learns_only_and():
     )
     for method in ("genewise", "ssga", "bp"):
         assert Classifier(method=method, layers=()).fit(SQUARE, both).score(SQUARE, both) == 1
-        assert Classifier(method=method, layers=()).fit(SQUARE, xor).score(SQUARE, xor) <= 0.75
+        # The best that a perceptron can do on xor is to give every corner even chances.
+        chances = Classifier(method=method, layers=()).fit(SQUARE, xor).predict_proba(SQUARE)
+        np.testing.assert_allclose(chances, 0.5, atol=0.05)

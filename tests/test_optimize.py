@@ -84,6 +84,14 @@ def test_stopping_rules(rule, reason):
     assert minimize(sphere, (-1, 1), genes=3, **rule).stop_reason == reason
 
 
+def test_a_name_means_the_same_in_any_letter_case():
+    results = [
+        minimize(sphere, (-1, 1), 50, genes=3, **options).fun
+        for options in ({}, {"crossover": "MMX"}, {"crossover": "Mmx", "n_jobs": np.int64(-1)})
+    ]
+    assert len(set(results)) == 1
+
+
 def test_a_misspelt_option_gets_the_nearest_name():
     with pytest.raises(TypeError, match="'population'"):
         minimize(sphere, (-1, 1), populaton=3)

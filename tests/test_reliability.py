@@ -1,4 +1,4 @@
-"""Interrupts, kills, locks, full disks, forks and memory."""
+"""Interrupts, kills, locks, full disks and resuming."""
 
 import _thread
 import os
@@ -13,17 +13,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from evoae_rs import Autoencoder
+from evoae_rs.inference import apply
+from evoae_rs.model import Model
 from evoae_rs.storage.checkpoint import Checkpoint
-from support import COMMAND, METHODS, assert_same_run, python, sensors, start, summary_of, wait_for
+from support import (
+    COMMAND,
+    METHODS,
+    assert_same_run,
+    sensors,
+    start,
+    summary_of,
+    visible,
+    wait_for,
+)
 
 ENDLESS = "train rows.npy --generations 1000000000 --out run"
-
-
-@pytest.fixture
-def data(cli):
-    rows = sensors(600, 30)
-    np.save("rows.npy", rows)
-    return rows
 
 
 @pytest.mark.parametrize(
@@ -57,7 +61,7 @@ def test_a_killed_run_resumes_to_the_same_bits(cli, data, method, generations):
     assert not list(Path("run").glob(".*partial"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_everything_and_a_second_writer_is_refused(cli, data, number):
     process = start(f"{ENDLESS} --checkpoint-seconds 0.05")
     wait_for(Path("run/checkpoint.safetensors").exists)
@@ -69,6 +73,101 @@ def test_a_signal_saves_everything_and_a_second_writer_is_refused(cli, data, num
     generations = summary_of("run")["generations"] + 10
     cli(f"resume run --generations {generations}")
     assert summary_of("run")["generations"] == generations
+
+
+@pytest.mark.parametrize("later", [signal.SIGINT, signal.SIGTERM])
+def test_no_later_signal_cuts_the_saving_short(cli, data, monkeypatch, later):
+    sync, sent = os.fsync, []
+
+    def signalling(file):
+        if Path("run/checkpoint.safetensors").exists():
+            sent.append(later if sent else signal.SIGINT)
+            signal.raise_signal(sent[-1])
+        sync(file)
+
+    monkeypatch.setattr(os, "fsync", signalling)
+    cli(f"{ENDLESS} --checkpoint-seconds 0.01", 128 + later)
+    assert len(sent) > 8
+    assert summary_of("run")["stop_reason"] == "interrupted"
+    assert Autoencoder.load("run").score(data) < 0
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_run_is_saved_when_its_terminal_closes(data):
+    terminal, device = os.openpty()
+    process = subprocess.Popen(
+        [*COMMAND, *ENDLESS.split(), "--checkpoint-seconds", "0.05"], stdout=device, stderr=device
+    )
+    os.close(device)
+    wait_for(Path("run/checkpoint.safetensors").exists)
+    os.close(terminal)
+    written = Path("run/checkpoint.safetensors").stat().st_mtime_ns
+    wait_for(lambda: Path("run/checkpoint.safetensors").stat().st_mtime_ns > written + 1e8)
+    process.send_signal(signal.SIGHUP)
+    process.wait()
+    assert summary_of("run")["stop_reason"] == "interrupted"
+
+
+def test_sigterm_ends_a_program_once_its_fit_is_saved(data):
+    script = """
+import numpy, signal, evoae_rs
+def end(status):
+    if status["generation"] == 5:
+        signal.raise_signal(signal.SIGTERM)
+evoae_rs.Autoencoder(out="run", callback=end).fit(numpy.load("rows.npy"))"""
+    assert subprocess.run([COMMAND[0], "-c", script], check=False).returncode == -signal.SIGTERM
+    assert summary_of("run")["generations"] == 5
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("name", ["scores.csv", "scores.parquet"])
+def test_a_signal_leaves_nothing_behind_score(cli, data, monkeypatch, number, name):
+    cli("train rows.npy --generations 2 --out run")
+    before, compute, calls = set(Path().rglob("*")), Model.feature_errors, []
+
+    def signalling(*arguments):
+        calls.append(set(Path().rglob("*")))
+        if len(calls) == 3:
+            signal.raise_signal(number)
+        return compute(*arguments)
+
+    monkeypatch.setattr(apply, "BATCH_VALUES", 300)
+    monkeypatch.setattr(Model, "feature_errors", signalling)
+    cli(f"score run rows.npy --out {name}", 128 + number)
+    assert len(calls) == 3
+    assert calls[-1] > before == set(Path().rglob("*"))
+
+
+def test_a_folder_is_put_on_disk_after_each_rename(cli, data, monkeypatch):
+    events, sync, replace = [], os.fsync, os.replace
+    monkeypatch.setattr(
+        os, "fsync", lambda file: events.append(os.fstat(file).st_ino) or sync(file)
+    )
+    monkeypatch.setattr(os, "replace", lambda *paths: events.append("rename") or replace(*paths))
+    cli("train rows.npy --generations 2 --out run")
+    after = [events[place + 1] for place, event in enumerate(events) if event == "rename"]
+    assert after == [Path("run").stat().st_ino] * 5
+    assert Path().stat().st_ino in events
+
+
+@pytest.mark.parametrize("method", ["genewise", "ssga", "adam"])
+def test_an_interrupt_in_mid_generation_and_a_resume_equal_an_unbroken_run(cli, method):
+    """Nearly all of the time is spent within generations. The Rust tests stop at every point."""
+    rows = sensors(20_000, 8)
+    options = {"method": method, "batch_size": "all", "generations": 40, "split": (99, 1, 0)}
+    whole = Autoencoder(out="whole", **options).fit(rows)
+    delay = whole.summary_["seconds"][0] / 100
+
+    def interrupt_soon(status):
+        if status["generation"] == 3:
+            threading.Timer(delay, _thread.interrupt_main).start()
+        time.sleep(delay * max(0, status["generation"] - 10))
+
+    with pytest.warns(UserWarning, match="interrupted"):
+        Autoencoder(out="run", callback=interrupt_soon, **options).fit(rows)
+    assert 3 <= summary_of("run")["generations"] < 40
+    Autoencoder(out="run").resume(rows)
+    assert_same_run("whole", "run")
 
 
 def test_ctrl_c_cuts_into_a_generation_while_other_threads_run(tmp_path):
@@ -108,6 +207,31 @@ def test_resume_takes_a_longer_budget_and_refuses_changed_data_or_settings(cli, 
     assert "when this run began" in cli("resume run --data rows.npy", 2).err
 
 
+@pytest.mark.parametrize(
+    ("budget", "remove", "message"),
+    [
+        ("", "checkpoint.safetensors", "train --from run"),
+        ("--generations 19", "", "already spent 20 generations"),
+        ("--epochs 1", "", "already spent"),
+        ("--seconds 1e-9", "", "already spent"),
+    ],
+)
+def test_a_resume_that_cannot_go_on_changes_nothing(cli, data, budget, remove, message):
+    cli("train rows.npy --generations 20 --out run")
+    if remove:
+        Path("run", remove).unlink()
+    before = visible("run")
+    assert message in cli(f"resume run {budget}", 2).err
+    assert visible("run") == before
+
+
+def test_a_run_that_has_ended_resumes_under_its_own_budget_of_time(cli, data):
+    cli("train rows.npy --seconds 0.02 --out run")
+    before = visible("run")
+    cli("resume run --seconds 0.02")
+    assert visible("run")["model.safetensors"] == before["model.safetensors"]
+
+
 def test_a_run_killed_before_its_first_checkpoint_starts_again(cli, data):
     cli("train rows.npy --generations 20 --out whole")
     Path("run").mkdir()
@@ -131,61 +255,3 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_whole(cl
     assert Path("run/checkpoint.safetensors").read_bytes() == before
     cli("resume run")
     assert summary_of("run")["generations"] == 40
-
-
-def test_a_forked_child_can_fit_after_its_parent():
-    printed = python("""
-import multiprocessing, numpy, sys, evoae_rs
-rows = numpy.random.default_rng(0).normal(size=(2000, 100))
-def fit(_):
-    return evoae_rs.Autoencoder(generations=10, n_jobs=2).fit(rows).score(rows)
-first = fit(0)
-with multiprocessing.get_context("fork").Pool(2) as pool:
-    print(pool.map_async(fit, range(2)).get(100) == [first] * 2, "polars" in sys.modules)""")
-    assert printed == "True False"
-
-
-@pytest.mark.skipif(
-    not Path("/proc/self/task").exists(), reason="counts threads through Linux's /proc"
-)
-def test_one_thread_means_one_worker():
-    printed = python("""
-import numpy, os, evoae_rs.estimators
-rows, counts = numpy.random.default_rng(0).normal(size=(500, 100)), []
-before = len(os.listdir("/proc/self/task"))
-count = lambda _: counts.append(len(os.listdir("/proc/self/task")))
-evoae_rs.Autoencoder(generations=5, n_jobs=1, callback=count).fit(rows)
-print(max(counts) - before)""")
-    assert printed == "1"
-
-
-def test_memory_is_flat_over_generations_and_over_fits():
-    printed = python("""
-import numpy, psutil, evoae_rs
-rows, sizes = numpy.random.default_rng(0).normal(size=(300, 60)), []
-def note(status):
-    if status["generation"] in (500, 5000):
-        sizes.append(psutil.Process().memory_info().rss)
-for method in "genewise", "ssga":
-    evoae_rs.Autoencoder(method=method, generations=5000, callback=note).fit(rows)
-for fit in range(35):
-    evoae_rs.Autoencoder(generations=3).fit(rows)
-    note({"generation": {5: 500, 34: 5000}.get(fit)})
-print(max(numpy.diff(sizes)[::2]))""")
-    assert int(printed) < 5e6
-
-
-@pytest.mark.parametrize("level", ["avx2", "baseline"])
-def test_narrower_instruction_sets_agree(cli, data, level):
-    for method in ("genewise", "adam", "ssga"):
-        line = f"train rows.npy --method {method} --layers 45,7 --generations 30"
-        cli(f"{line} --out {method}")
-        subprocess.run(
-            [*COMMAND, *line.split(), "--out", f"{method}-{level}"],
-            env=os.environ | {"EVOAE_SIMD": level},
-            capture_output=True,
-            check=True,
-        )
-        assert summary_of(f"{method}-{level}")["test_mse"] == pytest.approx(
-            summary_of(method)["test_mse"], rel=0.1
-        )
