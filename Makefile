@@ -14,6 +14,8 @@ demo: develop
 
 test: develop-test
 	cargo test
+	EVOAE_SIMD=avx2 cargo test --tests
+	EVOAE_SIMD=baseline cargo test --tests
 	$(BIN)/pytest
 
 # The Python tests, with the oldest release that pyproject.toml allows of each dependency.

@@ -1,5 +1,7 @@
 """What each method achieves, under budgets of generations."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from evoae_rs import Autoencoder, Classifier, _core
@@ -8,16 +10,20 @@ from support import ACTIVATIONS, METHODS, bits, numpy_errors, sensors, summary_o
 SQUARE = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_one_seed_gives_the_same_bits_at_any_thread_count(method):
+@pytest.mark.parametrize(
+    ("method", "precision"), [*product(METHODS[:-1], ["int8", "float32"]), ("hebbian", None)]
+)
+def test_one_seed_gives_the_same_bits_at_any_thread_count(method, precision):
     rows = np.maximum(sensors(700, 150), 0)
     state = np.random.get_state()[1].copy()
-    extra = {} if method == "hebbian" else {"layers": (130, 70, 5), "dropout": 0.1}
+    extra = {} if method == "hebbian" else {"layers": (230, 170, 5), "dropout": 0.1}
+    if precision:
+        extra["precision"] = precision
     fits = [
         Autoencoder(
             method=method, generations=12, batch_size=300, noise=0.1, n_jobs=threads, **extra
         ).fit(rows)
-        for threads in (1, 2, 5, 8)
+        for threads in (1, 2, 5, 16)
     ]
     assert len({bits(fit) for fit in [*fits, fits[0].fit(rows)]}) == 1
     assert all(
@@ -87,6 +93,8 @@ def test_defaults_come_near_pca_on_linear_data():
         {"pretrain": True},
         {"batch_size": "all"},
         {"batch_size": 5},
+        {"precision": "int8"},
+        {"precision": "int8", "batch_size": 5, "dropout": 0.1, "activation": "tanh"},
     ],
     ids=str,
 )
@@ -111,7 +119,8 @@ def test_hebbian_comes_within_5_percent_of_pca_through_blas(digits):
 
 
 @pytest.mark.parametrize("method", ["bpm", "adam"])
-def test_ten_steps_match_a_plain_twin(method):
+@pytest.mark.parametrize(("decay", "warm_up"), [(None, None), (0.5, 0.4)])
+def test_ten_steps_match_a_plain_twin(method, decay, warm_up):
     """The batch is large enough to go through in parts."""
     rows, rate = sensors(2500, 5), 0.01
     shared = {
@@ -121,6 +130,8 @@ def test_ten_steps_match_a_plain_twin(method):
         "batch_size": "all",
         "method": method,
         "schedule": "constant",
+        "weight_decay": decay,
+        "warm_up": warm_up,
     }
     weights = [
         part.astype(float)
@@ -139,6 +150,8 @@ def test_ten_steps_match_a_plain_twin(method):
                 errors.sum(0),
             ]
         ):
+            shrink = (decay or 0) * weights[place] * (place % 2 == 0)
+            slope = slope + shrink * (method == "bpm")
             first[place], second[place] = (
                 0.9 * first[place] + slope,
                 0.999 * second[place] + 0.001 * slope**2,
@@ -149,7 +162,9 @@ def test_ten_steps_match_a_plain_twin(method):
                 / (1 - 0.9**step)
                 / (np.sqrt(second[place] / (1 - 0.999**step)) + 1e-8)
             )
-            weights[place] = weights[place] - rate * (adam if method == "adam" else first[place])
+            share = min(1, (step - 1) / 10 / warm_up + 0.02) if warm_up else 1
+            direction = adam + shrink if method == "adam" else first[place]
+            weights[place] = weights[place] - rate * share * direction
     found = Autoencoder(learning_rate=rate, generations=10, **shared).fit(rows).model_.parameters
     for ours, theirs in zip((part for layer in found for part in layer), weights, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
@@ -158,7 +173,12 @@ def test_ten_steps_match_a_plain_twin(method):
 @pytest.mark.parametrize("option", ["dropout", "dropconnect"])
 def test_dropping_is_scaled_rightly_at_test_time(option, digits):
     model = Autoencoder(
-        method="adam", layers=(200,), output_activation="linear", generations=500, **{option: 0.4}
+        method="adam",
+        layers=(200,),
+        output_activation="linear",
+        generations=500,
+        weight_decay=0,
+        **{option: 0.4},
     ).fit(digits[0])
     rebuilt = model.inverse_transform(model.transform(digits[0]))
     assert np.polyfit(digits[0].ravel(), rebuilt.ravel(), 1)[0] == pytest.approx(1, abs=0.15)
@@ -226,6 +246,18 @@ def test_fewer_rows_than_a_batch_still_train(method, count):
         Autoencoder(method=method, batch_size=16, generations=300).fit(sensors(count, 5)).history_
     )
     assert history["validation_loss"].min() < 0.9 * history["validation_loss"][0]
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+@pytest.mark.parametrize("activation", ["relu", "logistic"])
+def test_inputs_that_never_vary_do_not_blow_the_weights_up(precision, activation):
+    rows, labels = np.full((300, 5), 0.7), np.arange(300) % 3 == 0
+    seen = []
+    model = Classifier(
+        layers=(9,), activation=activation, scale="none", precision=precision, callback=seen.append
+    ).fit(rows, labels)
+    assert summary_of(model)["stop_reason"] == "generations"
+    assert max(status["train_loss"] for status in seen[-100:]) < 0.7
 
 
 @pytest.mark.parametrize("generations", [1, 25])

@@ -33,6 +33,8 @@ ENDLESS = "train rows.npy --generations 1000000000 --out run"
 @pytest.mark.parametrize(
     "options",
     [{"method": method} for method in METHODS]
+    + [{"method": method, "precision": "int8"} for method in ("genewise", "ssga", "adam")]
+    + [{"method": method, "layers": (300, 150, 4)} for method in ("genewise", "ssga")]
     + [{"pretrain": True, "generations": 300, "noise": 0.1}],
     ids=str,
 )

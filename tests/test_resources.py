@@ -59,9 +59,11 @@ print(max(numpy.diff(sizes)[::2]))""")
 
 
 @pytest.mark.parametrize("level", ["avx2", "baseline"])
-def test_narrower_instruction_sets_agree(cli, data, level):
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_narrower_instruction_sets_agree(cli, data, level, precision):
     for method in ("genewise", "adam", "ssga"):
         line = f"train rows.npy --method {method} --layers 45,7 --generations 30"
+        line += f" --precision {precision}"
         cli(f"{line} --out {method}")
         subprocess.run(
             [*COMMAND, *line.split(), "--out", f"{method}-{level}"],

@@ -4,14 +4,14 @@ Everything arrives and leaves as an argument or a result, so workers need no sha
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.errors import InputError
 from evoae_rs.model import Model
-from evoae_rs.settings import Given
+from evoae_rs.settings import Given, parse
 from evoae_rs.storage.checkpoint import Checkpoint
 from evoae_rs.storage.run_folder import CHECKPOINT, FILES, RunFolder
 from evoae_rs.training import run
@@ -58,11 +58,13 @@ def work(job: Job) -> dict[str, bytes]:
 
 
 def _train(job: Job, folder: RunFolder) -> None:
-    (dataset, start), checkpoint = _INSTALLED[job.experiment][job.source], None
+    (dataset, start), given, checkpoint = _INSTALLED[job.experiment][job.source], job.settings, None
     if job.checkpoint is not None:
         (folder.path / CHECKPOINT).write_bytes(job.checkpoint)
         checkpoint = Checkpoint.load(folder.path / CHECKPOINT)
-    trainer = Trainer(make_plan(job.settings, dataset, start), start, checkpoint)
+        # A run goes on under the defaults that it began with, whatever they are now.
+        given = replace(given, **parse(checkpoint.model.settings))
+    trainer = Trainer(make_plan(given, dataset, start), start, checkpoint)
     folder.write_config(trainer.plan.settings.applied)
     if reason := run.until_checkpoint(trainer, run.Observer()):
         run.finish(trainer, folder, reason)

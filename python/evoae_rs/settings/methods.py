@@ -49,6 +49,11 @@ class Method:
     uses_blas: bool = False
 
 
+def _if_scheduled(value: float) -> Callable[[Any], float]:
+    """A default that is 0 under a constant rate, which is the textbook's rule."""
+    return lambda settings: value if settings.schedule == "linear" else 0.0
+
+
 def _small_batch(problem: Problem) -> float:
     return min(1.0, math.sqrt(problem.batch_rows / 256))
 
@@ -57,7 +62,8 @@ def _adam_rate(problem: Problem) -> float:
     widths = problem.shape.widths
     narrow = min(3.0, max(1.0, 256 / max(widths)))
     wide = min(1.0, 512 / max(widths[1:-1], default=1))
-    return 0.003 * _small_batch(problem) * narrow * wide
+    # A warm-up lets any network bear what otherwise only a narrow one does.
+    return 0.003 * _small_batch(problem) * (3.0 if problem.options["warm_up"] else narrow) * wide
 
 
 def _descent_rate(problem: Problem) -> float:
@@ -106,7 +112,8 @@ OPERATORS = (
     *("selection", "tournament_size", "tournament_probability"),
     *("mutation", "mutation_rate", "mutation_scale"),
 )
-_DESCENT = ("learning_rate", "schedule", "dropconnect")
+_DESCENT = ("learning_rate", "schedule", "warm_up", "weight_decay", "dropconnect", "precision")
+_TEXTBOOK = {"precision": "float32"}
 _NO_DROPCONNECT = {
     "dropconnect": "it is for bp, bpm and adam, "
     "since selection cannot judge a gene that is switched off"
@@ -115,27 +122,36 @@ _NO_DROPCONNECT = {
 METHODS = {
     "genewise": Method(
         core="genewise",
-        takes=("parents", "phi", "span"),
+        takes=("parents", "phi", "span", "precision"),
         refuses=_NO_DROPCONNECT,
         only={
             "crossover": ("mmx", "BLX has no smallest width, so it would never leave the founder")
         },
-        defaults={"batch_size": 192},
+        defaults={"parents": 2},
         objection=_genewise_objection,
     ),
     "ssga": Method(
         core="ssga",
-        takes=(*OPERATORS, "span", "bounds", "batch_generations", "stop_on_convergence"),
+        takes=(
+            *OPERATORS,
+            "span",
+            "bounds",
+            "precision",
+            "batch_generations",
+            "stop_on_convergence",
+        ),
         refuses=_NO_DROPCONNECT,
         defaults={"batch_size": 64},
         objection=lambda problem: too_many_children(problem.options),
         budget_factor=10,
+        uses_blas=True,
         own_loss=True,
     ),
     "bp": Method(
         core="gradient",
         fixed={"rule": "plain"},
         takes=_DESCENT,
+        defaults=_TEXTBOOK,
         rate=_descent_rate,
         rate_follows_shape=True,
     ),
@@ -143,11 +159,16 @@ METHODS = {
         core="gradient",
         fixed={"rule": "momentum"},
         takes=(*_DESCENT, "momentum"),
+        defaults=_TEXTBOOK,
         rate=_descent_rate,
         rate_follows_shape=True,
     ),
     "adam": Method(
-        core="gradient", fixed={"rule": "adam"}, takes=(*_DESCENT, "momentum"), rate=_adam_rate
+        core="gradient",
+        fixed={"rule": "adam"},
+        takes=(*_DESCENT, "momentum"),
+        defaults={"warm_up": _if_scheduled(0.05), "weight_decay": _if_scheduled(0.1)},
+        rate=_adam_rate,
     ),
     "hebbian": Method(
         core="hebbian",

@@ -175,6 +175,18 @@ class Options(Operators):
         "Whether the rate falls to zero over the budget.",
         "linear",
     )
+    warm_up: float | None = setting(
+        p.BELOW_ONE,
+        "The share of the budget over which the rate first rises. "
+        "Default: 0.05 for adam under the linear schedule, else 0.",
+        lambda _: 0.0,
+    )
+    weight_decay: float | None = setting(
+        p.NOT_NEGATIVE,
+        "Weight decay, which spares the biases; for adam, as in AdamW. "
+        "Default: 0.1 for adam under the linear schedule, else 0.",
+        lambda _: 0.0,
+    )
     momentum: float | None = setting(p.BELOW_ONE, "Momentum; for adam, its first beta.", 0.9)
     noise: float | None = setting(p.NOT_NEGATIVE, "Noise on training inputs, in scaled units.", 0.0)
     noise_kind: str | None = setting(
@@ -201,6 +213,13 @@ class Options(Operators):
         ),
         "Rows in a batch, or `all`.",
         256,
+    )
+    precision: str | None = setting(
+        p.choice("auto", "int8", "float32"),
+        "The products used in training; `auto` takes int8 where that is faster and costs no "
+        "accuracy. Reported losses and saved models are float32.",
+        "auto",
+        unused="float32",
     )
     batch_generations: int | None = setting(
         p.integer(1),

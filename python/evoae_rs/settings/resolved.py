@@ -118,20 +118,21 @@ class Budget(_Group):
 
 @dataclass(frozen=True)
 class MethodSettings:
-    """The method, its batches and its own settings."""
+    """The method, its batches, its arithmetic and its own settings."""
 
     name: str
     batch_size: int | str
     batch_generations: int
+    precision: str
     options: Mapping[str, Any]
 
     @classmethod
     def of(cls, applied: Applied) -> Self:
         """Take the settings that the method's entry lists and that no other group holds."""
-        batches = values_of(applied, ("batch_size", "batch_generations"))
-        held = {*batches, *(each.name for each in fields(Budget))}
+        shared = values_of(applied, ("batch_size", "batch_generations", "precision"))
+        held = {*shared, *(each.name for each in fields(Budget))}
         own = [name for name in METHODS[applied["method"]].takes if name not in held]
-        return cls(applied["method"], options=values_of(applied, own), **batches)
+        return cls(applied["method"], options=values_of(applied, own), **shared)
 
     @property
     def entry(self) -> Method:

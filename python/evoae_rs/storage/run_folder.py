@@ -18,7 +18,7 @@ from evoae_rs.storage.model_file import MODEL
 from evoae_rs.storage.report_files import PARTS, report_files
 from evoae_rs.storage.swap import finish_swap, swap
 from evoae_rs.storage.tensors import has_our_facts
-from evoae_rs.storage.versions import FORMAT_VERSION, check_version
+from evoae_rs.storage.versions import FORMAT_VERSION, check_version, upgrade_settings
 
 CONFIG, HISTORY, SUMMARY, CHECKPOINT = (
     "config.toml",
@@ -45,8 +45,8 @@ def located(values: dict[str, Any], base: Path = Path()) -> dict[str, Any]:
 def read_config(path: Path) -> dict[str, Any]:
     """Read settings from a TOML file. Relative paths in it start from its own folder."""
     values = read_toml(path)
-    check_version(values.pop("format_version", FORMAT_VERSION), path)
-    return located(parse(values), path.parent)
+    check_version(version := values.pop("format_version", FORMAT_VERSION), path)
+    return located(upgrade_settings(parse(values), version), path.parent)
 
 
 @dataclass(frozen=True)

@@ -58,15 +58,30 @@ def upgrade_manifest(
     return manifest | {"starts": starts if runs_fit() else None}
 
 
+def upgrade_settings(settings: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return stored settings as the present version has them.
+
+    Version 1 trained in float32 with no warm-up or weight decay, and its runs go on that way.
+    """
+    method = settings.get("method", "genewise")
+    if version > 1 or method == "hebbian":
+        return settings
+    added: dict[str, Any] = {"precision": "float32"}
+    if method in ("bp", "bpm", "adam"):
+        added |= {"warm_up": 0.0, "weight_decay": 0.0}
+    return added | settings
+
+
 def upgrade_tensors(
     tensors: dict[str, Array], facts: dict[str, Any]
 ) -> tuple[dict[str, Array], dict[str, Any]]:
     """Return a model file's or a checkpoint's contents as the present version has them."""
+    facts = facts | {"settings": upgrade_settings(facts["settings"], facts["format_version"])}
     if facts["format_version"] == 1 and facts["format"] == "checkpoint":
         state = _named_state(tensors, facts)
         tensors = {name: each for name, each in tensors.items() if not name.startswith("state.")}
         tensors |= {f"state.{name}": each for name, each in state.items()}
-        facts = facts | {"progress": json.loads(facts["progress"])}
+        facts["progress"] = json.loads(facts["progress"]) | {"precision": ["float32", 0]}
     return tensors, facts
 
 
@@ -88,6 +103,7 @@ def _named_state(tensors: dict[str, Array], facts: dict[str, Any]) -> dict[str, 
         return state | {
             "population": _plain(vectors, widths),
             "losses": losses[:-3],
+            "loss_noise": np.zeros(1),
             **dict(schedule),
         }
     names = ("genome", "first_moment", "second_moment")

@@ -91,6 +91,7 @@ def _for_core(
             "noise_kind": network.noise_kind,
             "dropout": dropout,
         },
+        "precision": method.precision,
         "stopping": stopping,
         "method": {method.entry.core: {**method.entry.fixed, **method.options}},
     }

@@ -7,6 +7,10 @@ use fearless_simd::prelude::*;
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::compute::grid::Grid;
+use crate::compute::simd::{steps, store};
+use crate::vectorized;
+
 /// The generator for scalar draws.
 pub type Rng = Xoshiro256PlusPlus;
 
@@ -23,6 +27,7 @@ pub enum Purpose {
     Mutation,
     Replacement,
     Order,
+    Probes,
 }
 
 /// The address of a stream of random numbers.
@@ -46,6 +51,14 @@ impl Key {
     /// A generator at the start of this stream.
     pub fn rng(self) -> Rng {
         Rng::seed_from_u64(self.0)
+    }
+
+    /// Fills a grid, padding and all, with draws that are uniform in (-1, 1).
+    pub fn fill_uniform(self, grid: &mut Grid) {
+        let values = grid.padded_mut();
+        vectorized!(simd => for at in steps(simd, values.len()) {
+            store(simd, self.uniform(simd, at), values, at);
+        });
     }
 
     /// Draws `first`, `first + 1`, ... of this stream, each uniform in (-1, 1).

@@ -36,8 +36,11 @@ static ALLOCATOR: Counting = Counting;
 fn generations_allocate_nothing() {
     let rows = common::values(100 * 40, 1.0, 0);
     let train = Examples { inputs: Matrix { values: &rows, columns: 40 }, targets: None };
-    for method in common::methods() {
-        let settings = common::settings(method);
+    let cases =
+        ["int8", "float32"].map(|precision| common::methods().map(|method| (method, precision)));
+    for (method, precision) in cases.into_iter().flatten() {
+        let mut settings = common::settings(method);
+        settings["precision"] = precision.into();
         let network = Network::new(&[40, 9, 40], &[Linear, Logistic]).unwrap();
         let mut session =
             Session::new(network, serde_json::from_value(settings).unwrap(), train, None, None)

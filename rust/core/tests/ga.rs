@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use evoae_core::ga::crossover::{Crossover, Offspring};
+use evoae_core::ga::crossover::Crossover;
 use evoae_core::ga::mutation::{Distribution, Mutation};
 use evoae_core::ga::population::Population;
 use evoae_core::ga::replacement::Replacement;
@@ -12,8 +12,6 @@ use evoae_core::random::{Key, Purpose};
 use evoae_core::vectorized;
 use proptest::prelude::*;
 
-const PHI: [f32; 4] = [-0.001, -0.133, 0.54, 0.226];
-
 proptest! {
     #![proptest_config(seeded(200))]
 
@@ -21,7 +19,7 @@ proptest! {
     fn mmx_matches_its_plain_twin(genes in 1usize..70, count in 1usize..9, span in 0.1f32..10.0, seed: u64) {
         let (parents, key) = (values(genes * count, 1.0, seed), Key::new(seed, Purpose::Crossover));
         let (mut first, mut second) = (vec![0.0; genes], vec![0.0; genes]);
-        Crossover::Mmx(PHI).mate(parents.chunks(genes), &Segment::new(0..genes, span, None), key, Offspring::Twins, [&mut first, &mut second]);
+        Crossover::Mmx(PHI).mate(parents.chunks(genes), &Segment::new(0..genes, span, None), key, [&mut first, &mut second]);
         for gene in 0..genes {
             let column = widened(&parents).into_iter().skip(gene).step_by(genes);
             let (low, high) = (column.clone().fold(f64::MAX, f64::min), column.fold(f64::MIN, f64::max));
@@ -55,7 +53,7 @@ fn a_large_genome_breeds_as_a_small_one_does_at_any_alignment() {
         let (mut first, mut second) = (vec![0.0; 101 + shift], vec![0.0; 101]);
         let parents = parents.chunks(genes).map(|parent| &parent[..length]);
         let out = [&mut first[shift..], &mut second[..]];
-        Crossover::Mmx(PHI).mate(parents, &block, key, Offspring::Twins, out);
+        Crossover::Mmx(PHI).mate(parents, &block, key, out);
         (first.split_off(shift), second)
     };
     (0..4).for_each(|shift| assert_eq!(breed(genes, shift), breed(106, 0)));

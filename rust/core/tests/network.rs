@@ -3,12 +3,15 @@
 mod common;
 
 use common::*;
+use evoae_core::compute::products::Precision;
 use evoae_core::compute::simd::{exp, load, softplus};
+use evoae_core::compute::threads::Stop;
 use evoae_core::network::Network;
 use evoae_core::network::activation::Activation;
 use evoae_core::network::loss::Loss;
-use evoae_core::network::pass::Pass;
+use evoae_core::network::pass::{Genes, Pass};
 use evoae_core::network::rows::{Batch, Disturbance, Examples, Matrix};
+use evoae_core::network::weights::Weights;
 use evoae_core::random::Key;
 use evoae_core::train::backward::Backward;
 use evoae_core::vectorized;
@@ -30,6 +33,35 @@ fn with_batch<T>(
     })
 }
 
+fn packed(network: &Network, genome: &[f32], precision: Precision) -> Weights {
+    let mut weights = Weights::default();
+    weights.pack(network, genome, precision);
+    weights.transpose();
+    weights
+}
+
+/// The gradient of the total loss on a batch, in the order of the genome.
+fn gradient(
+    network: &Network,
+    genome: &[f32],
+    batch: &Batch,
+    loss: Loss,
+    precision: Precision,
+) -> Vec<f32> {
+    let (mut backward, mut found) = (Backward::default(), vec![f32::NAN; genome.len()]);
+    let weights = packed(network, genome, precision);
+    backward.run(network, (&weights, precision), batch, (loss, 1.0), &Stop::default()).unwrap();
+    for group in network.groups() {
+        backward.gradient(network, &group, |first, part| {
+            for row in 0..part.rows() {
+                let start = network.layers[group.layer].gene(first + row, group.neurons.start);
+                found[start..][..part.columns()].copy_from_slice(part.row(row));
+            }
+        });
+    }
+    found
+}
+
 proptest! {
     #![proptest_config(seeded(150))]
 
@@ -42,11 +74,11 @@ proptest! {
         let (inputs, targets) = (values(rows * widths[0], density, seed ^ 1), values(rows * widths[2], 1.0, seed ^ 2));
         let (inputs, targets) = (Matrix { values: &inputs, columns: widths[0] }, Matrix { values: &targets, columns: widths[2] });
         let (mut pass, top) = (Pass::default(), network.top().activation);
-        with_batch(inputs, targets, &Disturbance::default(), |batch| pass.forward(&network, &genome, batch));
+        with_batch(inputs, targets, &Disturbance::default(), |batch| pass.forward(&network, Genes::Packed(&packed(&network, &genome, Precision::Float32)), batch));
         let mut totals = [Loss::Mse, Loss::L1, Loss::CrossEntropy].map(|loss| (loss, 0.0));
         for row in 0..rows {
             let wanted = forward(&network, &widened(&genome), inputs.row(row), |_, _, _, out| out);
-            for ((&found, wanted), &target) in pass.layer(1).outs.row(row).flatten().zip(wanted).zip(targets.row(row)) {
+            for ((&found, wanted), &target) in pass.layer(1).outs.row(row).iter().zip(wanted).zip(targets.row(row)) {
                 assert_close(found.into(), wanted, 2e-5);
                 totals.iter_mut().for_each(|(loss, total)| *total += loss_of(*loss, top, wanted, target.into()));
             }
@@ -54,17 +86,6 @@ proptest! {
         for (loss, total) in totals.into_iter().take(2 + usize::from(matches!(top, Activation::Logistic | Activation::Softmax))) {
             assert_close(pass.total_loss(&network, loss), total, 1e-4);
         }
-    }
-
-    #[test]
-    fn every_gene_has_one_place(widths in [1usize..70, 1..70, 1..70]) {
-        let network = Network::new(&widths, &[Activation::Linear; 2]).unwrap();
-        let mut places = Vec::new();
-        for layer in &network.layers {
-            places.extend((0..layer.outputs).flat_map(|output| (0..=layer.inputs).map(move |input| layer.gene(input, output))));
-        }
-        places.sort_unstable();
-        prop_assert_eq!(places, (0..network.genes()).collect::<Vec<_>>());
     }
 
     #[test]
@@ -79,21 +100,34 @@ proptest! {
 fn micro_batches_add_up_to_the_gradient_of_their_rows() {
     let network = Network::new(&[40, 70, 40], &[Activation::Relu, Activation::Linear]).unwrap();
     let (genome, rows) = (values(network.genes(), 1.0, 1), values(301 * 40, 0.3, 2));
-    let gradient = |values: &[f32]| {
-        let (rows, mut backward, mut found) =
-            (Matrix { values, columns: 40 }, Backward::default(), Vec::new());
+    let of = |values: &[f32], precision| {
+        let rows = Matrix { values, columns: 40 };
         with_batch(rows, rows, &Disturbance::default(), |batch| {
-            backward.run(&network, &genome, batch, Loss::Mse, 1e-4)
-        });
-        for (layer, panel) in network.panels() {
-            backward.with_gradient(&network, layer, panel, |part| found.extend_from_slice(part));
-        }
-        found
+            gradient(&network, &genome, batch, Loss::Mse, precision)
+        })
     };
-    let parts: Vec<_> = rows.chunks(50 * 40).map(gradient).collect();
-    for (gene, whole) in gradient(&rows).into_iter().enumerate() {
-        assert_close(whole.into(), parts.iter().map(|part| f64::from(part[gene])).sum(), 1e-4);
+    let parts: Vec<_> = rows.chunks(50 * 40).map(|part| of(part, Precision::Float32)).collect();
+    let wanted: Vec<f64> = (0..genome.len())
+        .map(|gene| parts.iter().map(|part| f64::from(part[gene])).sum())
+        .collect();
+    let length = wanted.iter().map(|slope| slope * slope).sum::<f64>().sqrt();
+    for (precision, tolerance) in [(Precision::Float32, 1e-6), (Precision::Int8, 0.03)] {
+        let gaps = of(&rows, precision)
+            .into_iter()
+            .zip(&wanted)
+            .map(|(found, wanted)| (f64::from(found) - wanted).powi(2));
+        assert!(gaps.sum::<f64>().sqrt() < tolerance * length);
     }
+}
+
+#[test]
+fn each_phase_of_the_reference_network_has_work_for_sixteen_threads() {
+    let network =
+        Network::new(&[784, 512, 256, 32, 256, 512, 784], &[Activation::Relu; 6]).unwrap();
+    assert!(256 / network.task_rows() >= 16);
+    let genes =
+        network.groups().map(|group| network.layers[group.layer].inputs * group.neurons.len());
+    assert!(genes.max().unwrap() <= network.genes() / 16);
 }
 
 fn check_gradient(hidden: Activation, top: Activation, loss: Loss, dropout: f32) {
@@ -105,23 +139,14 @@ fn check_gradient(hidden: Activation, top: Activation, loss: Loss, dropout: f32)
     );
     let (inputs, targets) =
         (Matrix { values: &inputs, columns: 5 }, Matrix { values: &targets, columns: 3 });
-    let (mut backward, mut pass) = (Backward::default(), Pass::default());
-    with_batch(
-        inputs,
-        targets,
-        &Disturbance { dropout: vec![dropout], ..Disturbance::default() },
-        |batch| {
-            backward.run(&network, &genome, batch, loss, 1.0);
-            pass.forward(&network, &genome, &batch.parts(rows).next().unwrap());
-        },
-    );
-    let mut gradient = Vec::new();
-    for (layer, panel) in network.panels() {
-        backward.with_gradient(&network, layer, panel, |part| gradient.extend_from_slice(part));
-    }
-    let at = |tiles: &evoae_core::compute::tiles::Tiles, row, place| {
-        f64::from(*tiles.row(row).flatten().nth(place).unwrap())
-    };
+    let (mut pass, disturbance) =
+        (Pass::default(), Disturbance { dropout: vec![dropout], ..Disturbance::default() });
+    let gradient = with_batch(inputs, targets, &disturbance, |batch| {
+        pass.forward(&network, Genes::Plain(&genome), &batch.parts(rows).next().unwrap());
+        gradient(&network, &genome, batch, loss, Precision::Float32)
+    });
+    let at =
+        |grid: &evoae_core::compute::grid::Grid, row, place: usize| f64::from(grid.row(row)[place]);
     // A step unit keeps the bit that it had, and moves about it as its ramp does.
     let total = |genome: &[f64]| -> f64 {
         let row_loss = |row| {

@@ -70,12 +70,15 @@ fn stored_genomes_have_a_row_per_input_and_then_the_biases() {
 
 #[test]
 fn a_run_that_is_stopped_at_any_point_of_a_generation_resumes_to_the_same_bits() {
-    let rows = values(1100 * WIDTHS[0], 0.5, 0);
-    for method in methods() {
+    let rows = values(2100 * WIDTHS[0], 0.5, 0);
+    let [ssga, genewise, adam] = methods();
+    // On so many rows, a sweep can be undone and backpropagation goes in two parts.
+    for (method, batch, budget) in
+        [(ssga, 40, 7), (genewise.clone(), 140, 7), (genewise, 2060, 3), (adam, 1030, 3)]
+    {
         let mut settings = settings(method.clone());
-        // Backpropagation takes a batch of this size in two parts.
-        settings["batch_size"] = json!(if method.get("gradient").is_some() { 1030 } else { 40 });
-        settings["stopping"] = json!({"generations": 7});
+        settings["batch_size"] = json!(batch);
+        settings["stopping"] = json!({"generations": budget});
         let run = |session: &mut Session, stop| session.advance(splits(&rows), f64::MAX, 9, &stop);
         let (mut whole, mut stopped_in) = (session(&settings, &rows), [0; 8]);
         run(&mut whole, Stop::default()).unwrap();
@@ -95,6 +98,6 @@ fn a_run_that_is_stopped_at_any_point_of_a_generation_resumes_to_the_same_bits()
             assert_eq!(resumed.progress.now.evaluations, whole.progress.now.evaluations);
             assert_eq!(resumed.progress.history.len(), whole.progress.history.len());
         }
-        assert!(stopped_in[..7].iter().all(|&stops| stops > 2), "{method}: {stopped_in:?}");
+        assert!(stopped_in[..budget].iter().all(|&stops| stops > 2), "{method}: {stopped_in:?}");
     }
 }

@@ -7,9 +7,7 @@ use std::thread;
 
 use evoae_core::Error;
 use evoae_core::compute::buffer::Buffer;
-use evoae_core::compute::threads::{
-    Pool, WORTH_SHARING, catching, parallel_for, parallel_for_even,
-};
+use evoae_core::compute::threads::{Pool, WORTH_SHARING, catching, parallel_for};
 
 fn on_pool<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
     let mut result = None;
@@ -24,8 +22,7 @@ fn every_task_runs_once_at_any_count_of_tasks_and_threads() {
             for count in (0..40).chain([1023, 1024, 1025, 5000]) {
                 let mut runs = vec![0; count];
                 parallel_for(WORTH_SHARING, runs.iter_mut(), |runs| *runs += 1);
-                parallel_for_even(WORTH_SHARING, runs.iter_mut(), |runs| *runs += 10);
-                assert_eq!(runs, vec![11; count]);
+                assert_eq!(runs, vec![1; count]);
             }
         });
     }

@@ -2,7 +2,7 @@
 
 use evoae_core::compute::buffer::{Buffer, zeros};
 use evoae_core::compute::threads::{TOUCH, WORTH_SHARING};
-use evoae_core::ga::crossover::{Crossover, MAX_PARENTS, Offspring};
+use evoae_core::ga::crossover::{Crossover, MAX_PARENTS};
 use evoae_core::ga::operators::Operators;
 use evoae_core::ga::stopping::Stopping;
 use evoae_core::ga::{Domain, Segment, steady_state};
@@ -59,7 +59,6 @@ pub fn mate<'py>(
                 rows.iter().copied(),
                 block,
                 Key::new(seed, Purpose::Crossover),
-                Offspring::Twins,
                 [first, second],
             );
         }

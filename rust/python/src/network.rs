@@ -1,9 +1,13 @@
 //! A network with its weights, and the scaling of its rows.
 
+use std::sync::OnceLock;
+
 use evoae_core::compute::buffer::Buffer;
+use evoae_core::compute::products::{Factor, Precision};
 use evoae_core::compute::threads::Stop;
 use evoae_core::network::infer::{self, Number, Report};
 use evoae_core::network::rows::Matrix;
+use evoae_core::network::weights::Weights;
 use evoae_core::network::{self as core, Layer};
 use numpy::{
     Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
@@ -63,8 +67,10 @@ impl Scaling {
 /// A network and its genome.
 #[pyclass(frozen, module = "evoae_rs._core")]
 pub struct Network {
-    pub shape: core::Network,
+    shape: core::Network,
     pub genome: Buffer,
+    /// The genome as products take it, from the first run on.
+    weights: OnceLock<Weights>,
 }
 
 type Parameters<'py> = (Bound<'py, PyArray2<f32>>, Bound<'py, PyArray1<f32>>);
@@ -100,7 +106,7 @@ impl Network {
                     .for_each(|(input, &value)| genome[layer.gene(input, output)] = value);
             }
         }
-        Ok(Self { shape, genome })
+        Ok(Self::of(shape, genome))
     }
 
     /// Each layer's weights (outputs by inputs) and biases.
@@ -141,15 +147,27 @@ impl Network {
             .ok_or_else(|| invalid("those layers do not exist, or do not fit the scaling"))?;
         let (py, report) =
             (rows.py(), if squared_errors { Report::SquaredErrors } else { Report::Outputs });
+        let weights = at_once(|| {
+            Ok(self.weights.get_or_init(|| {
+                let mut weights = Weights::default();
+                weights.pack(&self.shape, &self.genome, Precision::Float32);
+                weights
+            }))
+        })?;
+        let layers = (layers, &weights.layers()[span.0..span.1]);
         with_rows!(rows => self.infer(py, layers, &scaling.0, rows, report, threads))
     }
 }
 
 impl Network {
+    pub fn of(shape: core::Network, genome: Buffer) -> Self {
+        Self { shape, genome, weights: OnceLock::new() }
+    }
+
     fn infer<'py, T: Number + Element>(
         &self,
         py: Python<'py>,
-        layers: &[Layer],
+        (layers, factors): (&[Layer], &[Factor]),
         scaling: &infer::Scaling,
         rows: Matrix<T>,
         report: Report,
@@ -157,7 +175,7 @@ impl Network {
     ) -> PyResult<Bound<'py, PyArray2<f32>>> {
         filled(py, [rows.rows(), layers[layers.len() - 1].outputs], |out| {
             let mut work =
-                |stop: &Stop| infer::infer(layers, &self.genome, scaling, rows, report, stop, out);
+                |stop: &Stop| infer::infer(layers, factors, scaling, rows, report, stop, out);
             if rows.rows() * infer::work_per_row(layers) < WORTH_A_POOL {
                 at_once(|| work(&Stop::default()))
             } else {

@@ -116,7 +116,7 @@ impl Session {
     /// The model with the least validation loss.
     fn best(&self) -> PyResult<Network> {
         let inner = self.lock()?;
-        at_once(|| Ok(Network { shape: inner.network.clone(), genome: inner.best.clone() }))
+        at_once(|| Ok(Network::of(inner.network.clone(), inner.best.clone())))
     }
 
     /// Copies of the best genome and of the method's state, by name.

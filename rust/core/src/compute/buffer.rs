@@ -20,6 +20,15 @@ pub fn zeros<T: bytemuck::Zeroable>(length: usize) -> Vec<T> {
     bytemuck::try_zeroed_vec(length).unwrap_or_else(out_of_memory)
 }
 
+/// The first `length` items of a vector that only ever grows.
+pub fn grow<T: Default>(storage: &mut Vec<T>, length: usize) -> &mut [T] {
+    if storage.len() < length {
+        storage.try_reserve_exact(length - storage.len()).unwrap_or_else(out_of_memory);
+        storage.resize_with(length, T::default);
+    }
+    &mut storage[..length]
+}
+
 /// A vector of f32 that starts on a cache line, or on a huge page if it fills one.
 #[derive(Debug, Default)]
 pub struct Buffer {

@@ -1,14 +1,11 @@
 //! Storage, kernels and threads.
 //!
-//! Every matrix is cut into [`tiles`] of 32 columns. A product or a sweep runs [`lines`] of one
-//! matrix along a tile of another, and tiles are what [`threads`] share out.
+//! A [`grid`] is a matrix that functions are mapped over, [`products`] multiplies them, and
+//! [`threads`] shares the work out. How a factor is laid out or rounded is known here alone.
 
 pub mod blas;
 pub mod buffer;
-pub mod lines;
-pub mod pair;
-pub mod product;
+pub mod grid;
+pub mod products;
 pub mod simd;
-pub mod sweep;
 pub mod threads;
-pub mod tiles;

@@ -4,6 +4,9 @@ use std::sync::LazyLock;
 
 use fearless_simd::{Level, prelude::*};
 
+/// Adding 1.5 x 2^23 rounds to an integer and leaves that integer in the low bits.
+pub const ROUND: f32 = 12_582_912.0;
+
 static LEVEL: LazyLock<Level> = LazyLock::new(|| {
     let best = Level::new();
     #[cfg(target_arch = "x86_64")]
@@ -46,6 +49,12 @@ pub fn steps<S: Simd>(_: S, length: usize) -> impl Iterator<Item = usize> {
 #[inline(always)]
 pub fn splat<S: Simd>(simd: S, value: f32) -> S::f32s {
     S::f32s::splat(simd, value)
+}
+
+/// The mask of a vector's first `count` lanes.
+#[inline(always)]
+pub fn first_lanes<S: Simd>(simd: S, count: usize) -> S::mask32s {
+    S::i32s::from_fn(simd, |lane| lane as i32).simd_lt(count as i32)
 }
 
 /// The vector that starts at `values[at]`. Lanes past the end are zero.
@@ -117,11 +126,15 @@ pub fn prefetch<T>(_address: *const T) {
     }
 }
 
+/// Asks for the 64 values from an address on, which is a row of the widest panel.
+#[inline(always)]
+pub fn prefetch_row(address: *const f32) {
+    (0..4).for_each(|line| prefetch(address.wrapping_add(16 * line)));
+}
+
 /// e^x to about one part in five million, with x held within +-60 so that nothing underflows.
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // Adding 1.5 x 2^23 rounds to an integer and leaves that integer in the low bits.
-    const ROUND: f32 = 12_582_912.0;
     let x = x.max(-60.0).min(60.0);
     let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUND);
     let rest = (shifted - ROUND).mul_add(-std::f32::consts::LN_2, x);
@@ -132,15 +145,19 @@ pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     S::f32s::from_bits(series.to_bits() + (shifted.to_bits() << 23))
 }
 
-/// ln(1 + e^x), without overflow.
+/// ln((1 + z) / (1 - z)), by a series that is short because z is at most a third in size.
 #[inline(always)]
-pub fn softplus<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // ln(1 + y) = 2 atanh(y / (2 + y)), whose series is short because y is at most 1.
-    let y = exp(simd, -x.abs());
-    let z = y / (y + 2.0);
+pub fn log_ratio<S: Simd>(simd: S, z: S::f32s) -> S::f32s {
     let mut series = splat(simd, 2.0 / 11.0);
     for term in [2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0] {
         series = series.mul_add(z * z, term);
     }
-    series.mul_add(z, x.max(0.0))
+    series * z
+}
+
+/// ln(1 + e^x), without overflow.
+#[inline(always)]
+pub fn softplus<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let y = exp(simd, -x.abs());
+    log_ratio(simd, y / (y + 2.0)) + x.max(0.0)
 }

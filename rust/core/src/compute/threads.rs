@@ -91,19 +91,6 @@ pub fn parallel_for<T: Send>(work: usize, tasks: impl Iterator<Item = T>, run: i
     in_rounds(tasks, &run);
 }
 
-/// Like [`parallel_for`], for a few long tasks of one size that can also share out their own work.
-///
-/// Unless they divide evenly among the threads they run in order, and do so.
-pub fn parallel_for_even<T: Send>(
-    work: usize,
-    tasks: impl ExactSizeIterator<Item = T>,
-    run: impl Fn(T) + Sync,
-) {
-    let even = rayon::current_thread_index().is_some()
-        && tasks.len().is_multiple_of(rayon::current_num_threads());
-    parallel_for(if even { work } else { 0 }, tasks, run);
-}
-
 #[inline(never)]
 fn in_rounds<T: Send>(mut tasks: impl Iterator<Item = T>, run: &(impl Fn(T) + Sync)) {
     let mut round = ArrayVec::<_, ROUND>::new();

@@ -27,15 +27,6 @@ pub enum Crossover {
     Blx(f32),
 }
 
-/// What [`Crossover::mate`] writes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Offspring {
-    /// The two children.
-    Twins,
-    /// Their centre, and the first child's offset from it.
-    CentreAndOffset,
-}
-
 /// The least and greatest of the parents' values in each lane.
 #[inline(always)]
 pub fn extremes<S: Simd>(simd: S, parents: &[&[f32]], at: usize) -> (S::f32s, S::f32s) {
@@ -48,16 +39,38 @@ pub fn extremes<S: Simd>(simd: S, parents: &[&[f32]], at: usize) -> (S::f32s, S:
     (low, high)
 }
 
-impl Crossover {
-    /// How far each end of the parents' range moves outwards, given half of that range.
+/// How far each end of the parents' range moves outwards, for genes of one span.
+#[derive(Clone, Copy)]
+pub enum Margin {
+    /// MMX's, where g is half of the range times `per_span`, and phi's two slopes are worked out.
+    #[allow(missing_docs)]
+    Mmx { span: f32, per_span: f32, a: f32, c: f32, slopes: (f32, f32) },
+    /// This times half of the range.
+    Blx(f32),
+}
+
+impl Margin {
+    /// The margin, given half of the range.
     #[inline(always)]
-    fn margin<S: Simd>(self, simd: S, half_range: S::f32s, span: f32) -> S::f32s {
+    pub fn at<S: Simd>(self, simd: S, half_range: S::f32s) -> S::f32s {
         match self {
-            Self::Blx(alpha) => half_range * (2.0 * alpha),
+            Self::Blx(factor) => half_range * factor,
+            Self::Mmx { span, per_span, a, c, slopes } => {
+                let g = (half_range * per_span).min(1.0);
+                g.simd_lt(c).select(g.mul_add(slopes.0, splat(simd, a)), (g - c) * slopes.1) * -span
+            }
+        }
+    }
+}
+
+impl Crossover {
+    /// The rule for genes of this span.
+    pub fn margin(self, span: f32) -> Margin {
+        match self {
+            Self::Blx(alpha) => Margin::Blx(2.0 * alpha),
             Self::Mmx([a, b, c, d]) => {
-                let g = (half_range * (2.0 / span).min(f32::MAX)).min(1.0);
-                let explore = g.mul_add((b - a) / c, splat(simd, a));
-                g.simd_lt(c).select(explore, (g - c) * (d / (1.0 - c))) * -span
+                let (per_span, slopes) = ((2.0 / span).min(f32::MAX), ((b - a) / c, d / (1.0 - c)));
+                Margin::Mmx { span, per_span, a, c, slopes }
             }
         }
     }
@@ -68,7 +81,6 @@ impl Crossover {
         parents: impl Iterator<Item = &'a [f32]>,
         block: &Segment,
         key: Key,
-        offspring: Offspring,
         out: [&mut [f32]; 2],
     ) {
         let (mut slices, mut count, mut streamed) = ([&[][..]; MAX_PARENTS], 0, false);
@@ -76,7 +88,7 @@ impl Crossover {
             (*slice, count) = (&parent[block.genes.clone()], count + 1);
             streamed = parent.len() >= UNCACHED;
         }
-        vectorized!(simd => self.kernel(simd, &slices[..count], block, key, (offspring, streamed), out));
+        vectorized!(simd => self.kernel(simd, &slices[..count], block, key, streamed, out));
     }
 
     #[inline(always)]
@@ -86,26 +98,23 @@ impl Crossover {
         parents: &[&[f32]],
         block: &Segment,
         key: Key,
-        (offspring, streamed): (Offspring, bool),
+        streamed: bool,
         out: [&mut [f32]; 2],
     ) {
         let [first, second] = out;
         let Segment { span, low: least, high: most, .. } = *block;
+        let rule = self.margin(span);
         for at in steps(simd, first.len()) {
             // Ends are halved before they are combined, so that no finite parents overflow.
             let (low, high) = extremes(simd, parents, at);
-            let margin = self.margin(simd, high * 0.5 - low * 0.5, span);
+            let margin = rule.at(simd, high * 0.5 - low * 0.5);
             let middle = (low * 0.5 + high * 0.5).max(low).min(high);
             let left = (low - margin).min(middle).max(least).min(most);
             let right = (high + margin).max(middle).max(least).min(most);
             let centre = left * 0.5 + right * 0.5;
             let offset = key.uniform(simd, block.genes.start + at) * (right * 0.5 - left * 0.5);
-            let (a, b) = match offspring {
-                Offspring::Twins => {
-                    ((centre + offset).max(left).min(right), (centre - offset).max(left).min(right))
-                }
-                Offspring::CentreAndOffset => (centre, offset),
-            };
+            let (a, b) =
+                ((centre + offset).max(left).min(right), (centre - offset).max(left).min(right));
             if streamed {
                 // SAFETY: each place is written once, and `end_streaming` follows the loop.
                 unsafe {

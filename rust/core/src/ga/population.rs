@@ -2,14 +2,15 @@
 
 use std::sync::Mutex;
 
+use arrayvec::ArrayVec;
 use fearless_simd::prelude::*;
 
 use super::Domain;
 use super::crossover::extremes;
 use crate::compute::buffer::Buffer;
+use crate::compute::grid::with_scratch;
 use crate::compute::simd::{load, splat, steps, store};
 use crate::compute::threads::{TOUCH, parallel_for};
-use crate::compute::tiles::{LANES, flat_mut, with_scratch};
 use crate::vectorized;
 
 /// How far apart a population is: each gene's range over the members, as a share of its span.
@@ -73,7 +74,8 @@ impl Population {
         const UNIT: f64 = (1u64 << 24) as f64;
         let found = Mutex::new((0u128, 0f32));
         parallel_for(self.size * domain.genes() * TOUCH, domain.blocks().iter(), |block| {
-            let (sum, widest) = self.ranges(block.genes.clone());
+            let (sum, widest) =
+                ranges(self.members().iter().map(|member| &member[block.genes.clone()]));
             if let Ok(mut found) = found.lock() {
                 let units = (f64::from(sum) / f64::from(block.span) * UNIT) as u128;
                 *found = (found.0.saturating_add(units), found.1.max(widest / block.span));
@@ -82,34 +84,32 @@ impl Population {
         let (sum, widest) = found.into_inner().unwrap_or_default();
         Diversity { mean: sum as f64 / UNIT / domain.genes() as f64, widest }
     }
+}
 
-    /// The sum and the greatest of some genes' ranges.
-    fn ranges(&self, genes: std::ops::Range<usize>) -> (f32, f32) {
-        with_scratch(2 * genes.len().div_ceil(LANES), |scratch| {
-            let (lows, highs) = flat_mut(scratch).split_at_mut(genes.len().next_multiple_of(LANES));
-            lows.fill(f32::MAX);
-            highs.fill(f32::MIN);
-            let (mut sum, mut widest) = (0.0, 0.0);
+/// The sum and the greatest of some genes' ranges over the members.
+pub fn ranges<'a>(mut members: impl Iterator<Item = &'a [f32]> + Clone) -> (f32, f32) {
+    let genes = members.clone().next().map_or(0, <[f32]>::len);
+    with_scratch(|[lows, highs]| {
+        lows.fill(1, genes, |_, row| row.fill(f32::MAX));
+        highs.fill(1, genes, |_, row| row.fill(f32::MIN));
+        let (lows, highs, mut found) = (lows.row_mut(0), highs.row_mut(0), (0.0, 0.0));
+        loop {
             // A few members at a time: memory serves only so many streams at full speed.
-            for members in self.members().chunks(8) {
-                let mut slices = [&[][..]; 8];
-                slices
-                    .iter_mut()
-                    .zip(members)
-                    .for_each(|(slice, member)| *slice = &member[genes.clone()]);
-                (sum, widest) = vectorized!(simd => {
-                    let (mut sum, mut widest) = (splat(simd, 0.0), splat(simd, 0.0));
-                    for at in steps(simd, genes.len()) {
-                        let (low, high) = extremes(simd, &slices[..members.len()], at);
-                        let (low, high) = (low.min(load(simd, lows, at)), high.max(load(simd, highs, at)));
-                        store(simd, low, lows, at);
-                        store(simd, high, highs, at);
-                        (sum, widest) = (sum + (high - low), widest.max(high - low));
-                    }
-                    (sum.reduce_sum(), widest.reduce_max())
-                });
+            let some: ArrayVec<&[f32], 8> = members.by_ref().take(8).collect();
+            if some.is_empty() {
+                return found;
             }
-            (sum, widest)
-        })
-    }
+            found = vectorized!(simd => {
+                let (mut sum, mut widest) = (splat(simd, 0.0), splat(simd, 0.0));
+                for at in steps(simd, genes) {
+                    let (low, high) = extremes(simd, &some, at);
+                    let (low, high) = (low.min(load(simd, lows, at)), high.max(load(simd, highs, at)));
+                    store(simd, low, lows, at);
+                    store(simd, high, highs, at);
+                    (sum, widest) = (sum + (high - low), widest.max(high - low));
+                }
+                (sum.reduce_sum(), widest.reduce_max())
+            });
+        }
+    })
 }

@@ -1,7 +1,7 @@
 //! The steady-state loop, as ask and tell.
 
 use super::Domain;
-use super::crossover::{MAX_PARENTS, Offspring};
+use super::crossover::MAX_PARENTS;
 use super::operators::Operators;
 use super::population::{Diversity, Population};
 use super::selection::Selector;
@@ -116,13 +116,7 @@ impl SteadyState {
                 let distinct = (0..count)
                     .filter(|&i| !parents[..i].contains(&parents[i]))
                     .map(|i| &members[parents[i]][..]);
-                crossover.mate(
-                    distinct,
-                    block,
-                    crossing.at(pair),
-                    Offspring::Twins,
-                    [first, second],
-                );
+                crossover.mate(distinct, block, crossing.at(pair), [first, second]);
                 let key = mutating.at(pair).at(block.genes.start as u64);
                 mutation.apply(block, key.at(0), first);
                 mutation.apply(block, key.at(1), second);

@@ -3,8 +3,9 @@
 use fearless_simd::prelude::*;
 use serde::Deserialize;
 
-use crate::compute::simd::{exp, splat};
-use crate::compute::tiles::Tiles;
+use crate::compute::grid::Grid;
+use crate::compute::simd::{exp, first_lanes, load, log_ratio, splat, steps, store};
+use crate::vectorized;
 
 /// A leaky ReLU's slope below zero.
 const LEAK: f32 = 0.01;
@@ -53,7 +54,7 @@ impl Activation {
         let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
         match self {
             Self::Linear => net,
-            Self::Relu => net.simd_lt(zero).select(zero, net),
+            Self::Relu => zero.max(net),
             Self::LeakyRelu => net.max(net * LEAK),
             Self::Logistic | Self::Softmax => one / (exp(simd, -net) + 1.0),
             Self::Tanh => splat(simd, 2.0) / (exp(simd, net * -2.0) + 1.0) - 1.0,
@@ -113,20 +114,35 @@ impl Activation {
 ///
 /// A softmax output is the logistic function of the result, so each neuron can be probed on its
 /// own with the others held fixed.
-pub fn to_log_odds(nets: &mut Tiles) {
-    for row in 0..nets.rows() {
-        let values = nets.row(row).flatten().copied().enumerate();
-        let (leader, top) = values
-            .clone()
-            .fold((0, f32::MIN), |best, next| if next.1 > best.1 { next } else { best });
-        // The leader is kept out of the sum, where it would round the others away.
-        let others = values.filter(|&(column, _)| column != leader);
-        let rest =
-            others.map(|(_, net)| f64::from(net - top).exp()).sum::<f64>().max(f64::MIN_POSITIVE);
-        for (column, net) in nets.row_mut(row).flatten().enumerate() {
-            let below = f64::from(*net - top);
-            let others = if column == leader { rest } else { 1.0 + rest - below.exp() };
-            *net = (below - others.ln()) as f32;
-        }
+pub fn to_log_odds(nets: &mut Grid) {
+    vectorized!(simd => for row in 0..nets.rows() {
+        let columns = nets.columns();
+        row_to_log_odds(simd, nets.from_mut(row, 0), columns);
+    });
+}
+
+#[inline(always)]
+fn row_to_log_odds<S: Simd>(simd: S, nets: &mut [f32], columns: usize) {
+    let (zero, mut top) = (splat(simd, 0.0), splat(simd, f32::MIN));
+    for at in steps(simd, columns) {
+        top = top.max(first_lanes(simd, columns - at).select(load(simd, nets, at), top));
     }
+    let top = top.reduce_max();
+    // The leader is kept out of the sum, where it would round the others away.
+    let leader = nets[..columns].iter().position(|&net| net == top).unwrap_or(0);
+    let mut rest = zero;
+    nets[leader] = f32::MIN;
+    for at in steps(simd, columns) {
+        rest += first_lanes(simd, columns - at).select(exp(simd, load(simd, nets, at) - top), zero);
+    }
+    let rest = rest.reduce_sum();
+    let (total, log_total) = (1.0 + rest, top + rest.ln_1p());
+    for at in steps(simd, columns) {
+        let (net, inside) = (load(simd, nets, at), first_lanes(simd, columns - at));
+        // With p = share / total at most a half, -ln(1 - p) is the log-ratio of p / (2 - p).
+        let share = exp(simd, net - top);
+        let odds = net - log_total + log_ratio(simd, share / (splat(simd, 2.0 * total) - share));
+        store(simd, inside.select(odds, zero), nets, at);
+    }
+    nets[leader] = -rest.ln();
 }

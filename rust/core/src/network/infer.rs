@@ -3,14 +3,18 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Layer;
-use super::pass::{Pass, TASK_ROWS};
+use super::loss::Loss;
+use super::pass::Pass;
 use super::rows::Matrix;
+use crate::compute::grid::with_scratch;
+use crate::compute::products::{Factor, multiply};
 use crate::compute::threads::{Stop, TOUCH, parallel_for};
-use crate::compute::tiles::{flat, flat_mut};
 use crate::{Result, require, vectorized};
 
 /// Scaled values beyond this size are refused: their squares would overflow.
 const LARGEST: f32 = 1e15;
+/// The rows in a task. With no batch to share out, it can have enough to repay fetching the weights.
+const TASK_ROWS: usize = 64;
 
 /// A number type that rows can come in.
 pub trait Number: Copy + Into<f64> + Sync {}
@@ -28,9 +32,8 @@ pub struct Scaling {
 
 impl Scaling {
     #[inline(always)]
-    fn apply<T: Number>(&self, first: usize, values: &[T], out: &mut [f32]) {
-        let (offsets, factors) =
-            (&self.offsets[first..][..out.len()], &self.factors[first..][..out.len()]);
+    fn apply<T: Number>(&self, values: &[T], out: &mut [f32]) {
+        let (offsets, factors) = (&self.offsets[..out.len()], &self.factors[..out.len()]);
         for (((out, &value), offset), factor) in
             out.iter_mut().zip(values).zip(offsets).zip(factors)
         {
@@ -60,7 +63,7 @@ impl Scaling {
             "a row index is out of range"
         );
         vectorized!(_ => for (&row, out) in rows.iter().zip(out.chunks_exact_mut(matrix.columns)) {
-            self.apply(0, matrix.row(row as usize), out);
+            self.apply(matrix.row(row as usize), out);
         });
         check_usable(usable(out))
     }
@@ -92,10 +95,10 @@ pub fn work_per_row(layers: &[Layer]) -> usize {
     layers.iter().map(|layer| layer.genes().len() + (layer.inputs + layer.outputs) * TOUCH).sum()
 }
 
-/// Scales each row, takes it through `layers`, and writes a row of `out`.
+/// Scales each row, takes it through `layers` with these weights, and writes a row of `out`.
 pub fn infer<T: Number>(
     layers: &[Layer],
-    genome: &[f32],
+    factors: &[Factor],
     scaling: &Scaling,
     matrix: Matrix<T>,
     report: Report,
@@ -115,34 +118,26 @@ pub fn infer<T: Number>(
             return;
         }
         Pass::with(|pass| {
-            let (pick, input) = (|position| task * TASK_ROWS + position, pass.input_mut());
-            matrix.load(
-                out.len() / outputs,
-                pick,
-                input,
-                #[inline(always)]
-                |first, piece, row| scaling.apply(first, piece, row),
-            );
-            if !(0..input.count()).all(|index| usable(flat(input.tile(index)))) {
+            let input = pass.input_mut();
+            vectorized!(_ => input.fill(out.len() / outputs, matrix.columns, #[inline(always)] |index, row| {
+                scaling.apply(matrix.row(task * TASK_ROWS + index), row);
+            }));
+            if !usable(input.from(0, 0)) {
                 sound.store(false, Ordering::Relaxed);
             }
-            for (index, layer) in layers.iter().enumerate() {
-                pass.advance(layer, index, genome, stop);
+            for (index, (layer, factor)) in layers.iter().zip(factors).enumerate() {
+                pass.advance(index, layer.activation, |input, nets| multiply(input, factor, nets));
             }
-            let mut result = std::mem::take(pass.input_mut());
-            if report == Report::SquaredErrors {
-                for (index, tile) in result.tiles_mut().enumerate() {
-                    let outs = flat(pass.input(layers.len()).tile(index));
-                    flat_mut(tile)
-                        .iter_mut()
-                        .zip(outs)
-                        .for_each(|(value, out)| *value = (*value - out).powi(2));
-                }
-                result.write_rows(out);
-            } else {
-                pass.input(layers.len()).write_rows(out);
+            let (input, result) = (pass.input(0), pass.input(layers.len()));
+            if report == Report::Outputs {
+                return result.write_rows(out);
             }
-            *pass.input_mut() = result;
+            with_scratch(|[errors]| {
+                vectorized!(simd => errors.map(simd, [result, input], #[inline(always)] |[out, wanted]| {
+                    Loss::Mse.of_neuron(simd, out, out, wanted)
+                }));
+                errors.write_rows(out);
+            });
         });
     });
     stop.check()?;

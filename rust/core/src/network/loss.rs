@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::Layer;
 use super::activation::Activation;
-use crate::compute::simd::{load, softplus, splat, steps, store};
-use crate::compute::tiles::{LANES, Lanes, Tiles, lanes_in};
+use crate::compute::grid::{Grid, sum};
+use crate::compute::simd::{softplus, splat};
 use crate::vectorized;
 
 /// How an output is compared with its target.
@@ -68,37 +68,11 @@ impl Loss {
     }
 
     /// The sum over every value of a layer.
-    pub fn total(self, activation: Activation, nets: &Tiles, outs: &Tiles, targets: &Tiles) -> f64 {
-        let tile_total = |index| {
-            let tiles = [nets.tile(index), outs.tile(index), targets.tile(index)];
-            let lanes = lanes_in(nets.columns(), index);
-            let sums = vectorized!(simd => self.lane_sums(simd, activation, tiles, lanes));
-            sums[..lanes].iter().map(|&sum| f64::from(sum)).sum::<f64>()
-        };
-        (0..nets.count()).map(tile_total).sum()
-    }
-
-    #[inline(always)]
-    fn lane_sums<S: Simd>(
-        self,
-        simd: S,
-        activation: Activation,
-        tiles: [&[Lanes]; 3],
-        lanes: usize,
-    ) -> [f32; LANES] {
-        let ([nets, outs, targets], mut sums) = (tiles, [0.0; LANES]);
-        for at in steps(simd, lanes) {
-            let mut sum = splat(simd, 0.0);
-            for ((net, out), target) in nets.iter().zip(outs).zip(targets) {
-                let (net, target) = (load(simd, &net.0, at), load(simd, &target.0, at));
-                sum += if self.categorical(activation) {
-                    target * softplus(simd, -net)
-                } else {
-                    self.of_neuron(simd, net, load(simd, &out.0, at), target)
-                };
-            }
-            store(simd, sum, &mut sums, at);
-        }
-        sums
+    pub fn total(self, activation: Activation, nets: &Grid, outs: &Grid, targets: &Grid) -> f64 {
+        vectorized!(simd => match self {
+            Self::Mse => sum(simd, [outs, targets], #[inline(always)] |[out, target]| Self::Mse.of_neuron(simd, out, out, target)),
+            _ if self.categorical(activation) => sum(simd, [nets, targets], #[inline(always)] |[net, target]| target * softplus(simd, -net)),
+            _ => sum(simd, [nets, outs, targets], #[inline(always)] |[net, out, target]| self.of_neuron(simd, net, out, target)),
+        })
     }
 }

@@ -7,21 +7,26 @@ pub mod loss;
 pub mod pass;
 pub mod rows;
 pub mod score;
+pub mod weights;
 
 use std::ops::Range;
 
 use activation::Activation;
+use ndarray::ArrayView2;
 
-use crate::compute::tiles::{LANES, View, lanes_in};
+use crate::compute::products::column_groups;
 use crate::{Result, require};
 
 /// The most genes in a network. Random streams are indexed by 32 bits.
 pub const MAX_GENES: usize = 1 << 31;
+/// About how many multiply-adds a task of rows is given.
+const TASK_WORK: usize = 4_000_000;
+/// About how many values are added to a row of signals to make whole vectors.
+const PADDING: usize = 16;
 
 /// One layer, and the place of its genes in a genome.
 ///
-/// The genes are a matrix with a row per input and a last row of biases, stored in panels of 32
-/// outputs. The last panel is narrower if it has to be, so a genome has no padding.
+/// The genes are a matrix with a row per input and a last row of biases.
 #[derive(Clone, Debug)]
 pub struct Layer {
     /// The number of inputs.
@@ -39,30 +44,27 @@ impl Layer {
         self.start..self.start + (self.inputs + 1) * self.outputs
     }
 
-    /// The number of genes in a whole panel.
-    pub fn panel_size(&self) -> usize {
-        (self.inputs + 1) * LANES
-    }
-
-    /// Where a panel's genes are in a genome. The range is empty past the last panel.
-    pub fn panel(&self, index: usize) -> Range<usize> {
-        let edge = |index: usize| (self.start + index * self.panel_size()).min(self.genes().end);
-        edge(index)..edge(index + 1)
-    }
-
-    /// The weights, as a matrix of inputs by outputs.
-    pub fn weights<'a>(&self, genome: &'a [f32]) -> View<'a> {
-        View::new(&genome[self.genes()], self.inputs, self.outputs, self.inputs + 1)
+    /// The weights, as a matrix of inputs by outputs, and the biases.
+    pub fn parameters<'a>(&self, genome: &'a [f32]) -> (ArrayView2<'a, f32>, &'a [f32]) {
+        let (weights, biases) = genome[self.genes()].split_at(self.inputs * self.outputs);
+        let weights = ArrayView2::from_shape((self.inputs, self.outputs), weights);
+        (weights.expect("a weight for each input and output"), biases)
     }
 
     /// Where a weight is in a genome. The input after the last is the bias.
+    #[inline(always)]
     pub fn gene(&self, input: usize, output: usize) -> usize {
-        let panel = output / LANES;
-        self.start
-            + panel * self.panel_size()
-            + input * lanes_in(self.outputs, panel)
-            + output % LANES
+        self.start + input * self.outputs + output
     }
+}
+
+/// Some neighbouring neurons of one layer, which one task takes.
+#[derive(Clone)]
+pub struct Group {
+    /// The layer's index.
+    pub layer: usize,
+    /// The neurons.
+    pub neurons: Range<usize>,
 }
 
 /// The layers of a network.
@@ -106,50 +108,23 @@ impl Network {
 
     /// The values that a pass holds of one row, at the input and at each layer.
     pub fn signals(&self) -> usize {
-        let widths =
-            [self.inputs()].into_iter().chain(self.layers.iter().map(|layer| layer.outputs));
-        widths.map(|width| width.next_multiple_of(LANES)).sum()
+        self.inputs() + self.layers.iter().map(|layer| layer.outputs + PADDING).sum::<usize>()
     }
 
-    /// Every panel as (layer, panel), in the order of the genome.
-    pub fn panels(&self) -> impl Iterator<Item = (usize, usize)> + Send {
+    /// Every group of neurons, layer by layer.
+    pub fn groups(&self) -> impl Iterator<Item = Group> + Send {
         let layers = self.layers.iter().enumerate();
-        layers.flat_map(|(index, layer)| {
-            (0..layer.outputs.div_ceil(LANES)).map(move |panel| (index, panel))
+        layers.flat_map(|(layer, own)| {
+            column_groups(own.outputs).map(move |neurons| Group { layer, neurons })
         })
     }
 
-    /// A genome's values in each of [`Network::panels`]. An empty slice gives empty ones.
-    pub fn split<'a>(
-        &'a self,
-        mut genome: &'a mut [f32],
-    ) -> impl Iterator<Item = &'a mut [f32]> + Send {
-        self.panels().map(move |(index, panel)| {
-            genome.split_off_mut(..self.layers[index].panel(panel).len()).unwrap_or_default()
-        })
-    }
-
-    /// Each run of genes that is whole both in a genome and in plain order, as its two ranges.
-    fn runs(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        self.panels().flat_map(|(index, panel)| {
-            let layer = &self.layers[index];
-            let (first, lanes) = (panel * LANES, lanes_in(layer.outputs, panel));
-            (0..=layer.inputs).map(move |input| {
-                let own = layer.gene(input, first);
-                let plain = layer.start + input * layer.outputs + first;
-                (own..own + lanes, plain..plain + lanes)
-            })
-        })
-    }
-
-    /// Writes a genome in plain order: for each layer, a row per input and then a row of biases.
-    pub fn write_plain(&self, genome: &[f32], out: &mut [f32]) {
-        self.runs().for_each(|(own, plain)| out[plain].copy_from_slice(&genome[own]));
-    }
-
-    /// The inverse of [`Network::write_plain`].
-    pub fn read_plain(&self, values: &[f32], genome: &mut [f32]) {
-        self.runs().for_each(|(own, plain)| genome[own].copy_from_slice(&values[plain]));
+    /// The rows that one task takes through the network.
+    ///
+    /// A large network gives sixteen threads work at a batch of 256. A small one repays a task only
+    /// with more rows.
+    pub fn task_rows(&self) -> usize {
+        (TASK_WORK / self.genes()).next_power_of_two().clamp(16, 128)
     }
 
     /// The share of the genes that are not in the first layer.

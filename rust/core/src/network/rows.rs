@@ -1,4 +1,4 @@
-//! Rows of data, and their way into tiles.
+//! Rows of data, their batches and what disturbs them.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -6,11 +6,10 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::Deserialize;
 
-use crate::compute::simd::prefetch;
-use crate::compute::threads::{TOUCH, parallel_for};
-use crate::compute::tiles::{LANES, Tiles, flat_mut, lanes_in};
+use crate::compute::grid::Grid;
+use crate::compute::products::gather;
 use crate::random::Key;
-use crate::{Result, require, vectorized};
+use crate::{Result, require};
 
 /// A borrowed row-major matrix.
 #[derive(Clone, Copy)]
@@ -31,37 +30,6 @@ impl<'a, T: Sync> Matrix<'a, T> {
     #[inline(always)]
     pub fn row(&self, index: usize) -> &'a [T] {
         &self.values[index * self.columns..][..self.columns]
-    }
-
-    /// Fills `tiles` with `count` rows, the i-th being row `pick(i)`.
-    ///
-    /// `convert` gets the first column of a piece, the piece, and where to write it.
-    pub fn load(
-        &self,
-        count: usize,
-        pick: impl Fn(usize) -> usize + Sync,
-        tiles: &mut Tiles,
-        convert: impl Fn(usize, &[T], &mut [f32]) + Sync,
-    ) {
-        tiles.reshape(count, self.columns);
-        parallel_for(
-            count * self.columns * TOUCH,
-            tiles.tiles_mut().enumerate(),
-            |(index, tile)| {
-                let (first, lanes) = (index * LANES, lanes_in(self.columns, index));
-                vectorized!(_ => for (position, row) in tile.iter_mut().enumerate() {
-                    let piece = &self.row(pick(position))[first..];
-                    prefetch(piece.as_ptr().wrapping_add(2 * LANES));
-                    prefetch(piece.as_ptr().wrapping_add(2 * LANES + LANES / 2));
-                    if lanes == LANES {
-                        convert(first, &piece[..LANES], &mut row.0);
-                    } else {
-                        row.0 = [0.0; LANES];
-                        convert(first, &piece[..lanes], &mut row.0[..lanes]);
-                    }
-                });
-            },
-        );
     }
 }
 
@@ -119,19 +87,16 @@ pub enum Noise {
 
 impl Noise {
     /// Corrupts every value.
-    pub fn corrupt(self, amount: f32, key: Key, tiles: &mut Tiles) {
-        let (rows, columns) = (tiles.rows(), tiles.columns());
-        parallel_for(rows * columns * 8 * TOUCH, tiles.tiles_mut().enumerate(), |(index, tile)| {
-            let mut rng = key.at(index as u64).rng();
-            for row in flat_mut(tile).chunks_exact_mut(LANES) {
-                for value in &mut row[..lanes_in(columns, index)] {
-                    match self {
-                        Self::Gaussian => *value += amount * rng.sample::<f32, _>(StandardNormal),
-                        Self::Mask => *value *= f32::from(rng.random::<f32>() >= amount),
-                    }
+    pub fn corrupt(self, amount: f32, key: Key, values: &mut Grid) {
+        let mut rng = key.rng();
+        for row in 0..values.rows() {
+            for value in values.row_mut(row) {
+                match self {
+                    Self::Gaussian => *value += amount * rng.sample::<f32, _>(StandardNormal),
+                    Self::Mask => *value *= f32::from(rng.random::<f32>() >= amount),
                 }
             }
-        });
+        }
     }
 }
 
@@ -146,6 +111,10 @@ pub struct Disturbance {
     /// Per layer, the share of its outputs that is dropped. The rest are scaled up to match.
     pub dropout: Vec<f32>,
 }
+
+/// No noise and no dropout.
+pub static UNDISTURBED: Disturbance =
+    Disturbance { noise: 0.0, noise_kind: Noise::Gaussian, dropout: Vec::new() };
 
 impl Disturbance {
     /// Whether a pass is left as it is.
@@ -188,15 +157,9 @@ impl Batch<'_> {
         parts.map(|(index, rows)| Self { rows, key: self.key.at(index as u64), ..*self })
     }
 
-    /// Copies the batch's rows of `matrix` into tiles.
-    pub fn load(&self, matrix: Matrix, tiles: &mut Tiles) {
-        let pick = |position| self.rows[position] as usize;
-        matrix.load(
-            self.rows.len(),
-            pick,
-            tiles,
-            #[inline(always)]
-            |_, piece, row| row.copy_from_slice(piece),
-        );
+    /// Copies the batch's rows of `matrix`.
+    pub fn load(&self, matrix: Matrix, grid: &mut Grid) {
+        let row = |position: usize| &matrix.values[self.rows[position] as usize * matrix.columns..];
+        gather(grid, (self.rows.len(), matrix.columns), row);
     }
 }

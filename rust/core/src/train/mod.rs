@@ -3,7 +3,9 @@
 pub mod backward;
 mod batches;
 pub mod methods;
+pub mod micro_batches;
 pub mod optimizer;
+pub mod precision;
 pub mod progress;
 pub mod session;
 pub mod settings;

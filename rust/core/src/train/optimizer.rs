@@ -34,43 +34,43 @@ impl Rule {
     }
 }
 
-/// A rule and its constants.
+/// One step of a rule.
 #[derive(Clone, Copy)]
 pub struct Optimizer {
-    /// The rule.
-    pub rule: Rule,
-    /// The decay of the mean gradient.
-    pub momentum: f32,
+    rule: Rule,
+    rate: f32,
+    momentum: f32,
+    /// What undoes the bias of Adam's two averages towards their start at zero.
+    corrections: [f32; 2],
 }
 
 impl Optimizer {
-    /// Takes step `number` (from 0). `state` is the genes, then the averages that the rule keeps.
-    pub fn step(self, rate: f32, number: u64, gradient: &[f32], state: [&mut [f32]; 3]) {
-        let unbiased =
+    /// Step `number`, from 0. `momentum` is the decay of the mean gradient.
+    pub fn new(rule: Rule, rate: f32, momentum: f32, number: u64) -> Self {
+        let correction =
             |decay: f32| (1.0 / (1.0 - f64::from(decay).powf(number as f64 + 1.0))) as f32;
-        let (rate, second_scale) = match self.rule {
-            Rule::Adam => (rate * unbiased(self.momentum), unbiased(SECOND_DECAY)),
-            _ => (rate, 1.0),
-        };
-        vectorized!(simd => self.kernel(simd, rate, second_scale, gradient, state));
+        Self { rule, rate, momentum, corrections: [momentum, SECOND_DECAY].map(correction) }
+    }
+
+    /// Steps as many genes as the gradient has values. `state` is they and the rule's averages.
+    ///
+    /// Adam's weight decay is decoupled, as in AdamW. The other rules add it to the gradient.
+    pub fn step(self, weight_decay: f32, gradient: &[f32], state: [&mut [f32]; 3]) {
+        vectorized!(simd => self.kernel(simd, weight_decay, gradient, state));
     }
 
     #[inline(always)]
-    fn kernel<S: Simd>(
-        self,
-        simd: S,
-        rate: f32,
-        second_scale: f32,
-        gradient: &[f32],
-        state: [&mut [f32]; 3],
-    ) {
+    fn kernel<S: Simd>(self, simd: S, weight_decay: f32, gradient: &[f32], state: [&mut [f32]; 3]) {
         let ([genes, first, second], decay) = (state, self.momentum);
-        for at in steps(simd, genes.len()) {
-            let slope = load(simd, gradient, at);
+        for at in steps(simd, gradient.len()) {
+            let (slope, gene) = (load(simd, gradient, at), load(simd, genes, at));
             let direction = match self.rule {
-                Rule::Plain => slope,
-                Rule::Momentum => average(simd, first, at, decay, slope),
+                Rule::Plain => gene.mul_add(weight_decay, slope),
+                Rule::Momentum => {
+                    average(simd, first, at, decay, gene.mul_add(weight_decay, slope))
+                }
                 Rule::Adam => {
+                    let mean = average(simd, first, at, decay, slope * (1.0 - decay));
                     let square = average(
                         simd,
                         second,
@@ -78,11 +78,11 @@ impl Optimizer {
                         SECOND_DECAY,
                         slope * slope * (1.0 - SECOND_DECAY),
                     );
-                    average(simd, first, at, decay, slope * (1.0 - decay))
-                        / ((square * second_scale).sqrt() + EPSILON)
+                    let size = (square * self.corrections[1]).sqrt() + EPSILON;
+                    gene.mul_add(weight_decay, mean * self.corrections[0] / size)
                 }
             };
-            store(simd, direction.mul_add(-rate, load(simd, genes, at)), genes, at);
+            store(simd, direction.mul_add(-self.rate, gene), genes, at);
         }
     }
 }

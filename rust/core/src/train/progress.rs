@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::compute::products::Precision;
 use crate::ga::stopping::StopReason;
 
 /// A run's counters and latest losses. A loss that was not measured, or is not finite, is `None`.
@@ -31,6 +32,8 @@ pub struct Progress {
     pub stop_reason: Option<StopReason>,
     /// A record per validation.
     pub history: Vec<Record>,
+    /// The arithmetic of training's products, and the generation from which it has held.
+    pub precision: (Precision, u64),
     pub(super) next_validation: u64,
     pub(super) was_diverse: bool,
 }

@@ -3,21 +3,26 @@
 use std::time::Instant;
 
 use super::batches::Batches;
-use super::methods::{Generation, Method, Setup};
+use super::methods::{Census, Generation, Method, Setup};
+use super::precision::{TRIAL_ROWS, Wanted, rounding_is_bearable};
 use super::progress::{Progress, Record, Status};
 use super::settings::Settings;
 use super::state::{Part, Saved, Tensor};
 use crate::compute::buffer::Buffer;
+use crate::compute::products::Precision;
 use crate::compute::threads::Stop;
 use crate::ga::stopping::StopReason;
 use crate::network::Network;
-use crate::network::rows::{Batch, Disturbance, Examples, Series};
+use crate::network::rows::{Batch, Examples, Series, UNDISTURBED};
 use crate::network::score::{CustomLoss, Scorer};
+use crate::network::weights::Weights;
 use crate::random::{Key, Purpose};
 use crate::{Result, require};
 
 /// Training does at least this many times the work of validation, once a run is under way.
 const WORK_PER_VALIDATION: f64 = 50.0;
+/// About how many int8 operations take the time of one in float32.
+const INT8_SPEED: f64 = 2.5;
 /// What a validation costs besides its rows (the model, diversity), counted in rows.
 const VALIDATION_OVERHEAD: usize = 500;
 /// The gap between validations is at least this share of the run so far, which keeps history short.
@@ -47,13 +52,14 @@ pub struct Session {
     batches: Batches,
     scorer: Scorer,
     every_row: Vec<u32>,
+    trial: Weights,
 }
 
 impl Session {
     /// Prepares a run from the genome `warm`, or else from a random one.
     pub fn new(
         network: Network,
-        settings: Settings,
+        mut settings: Settings,
         train: Examples,
         warm: Option<&[f32]>,
         custom: Option<CustomLoss>,
@@ -75,6 +81,7 @@ impl Session {
             None => settings.draw(&network, 0, &mut founder),
         }
         let batches = Batches::new(train.inputs.rows(), settings.batch_size, settings.seed);
+        settings.precision = settings.precision.for_run(&network, batches.size(), train.inputs);
         let method = settings.method.recipe().start(Setup {
             network: &network,
             run: &settings,
@@ -93,6 +100,7 @@ impl Session {
             batches,
             scorer,
             every_row: Vec::new(),
+            trial: Weights::default(),
         })
     }
 
@@ -172,8 +180,10 @@ impl Session {
         // The whole set, undisturbed, is the same batch every time.
         let constant =
             self.batches.size() == self.batches.total() && settings.disturbance.is_none();
-        let fresh_batch =
-            number == 0 || (number.is_multiple_of(settings.batch_generations) && !constant);
+        let (precision, since) = self.progress.precision;
+        let fresh_batch = number == 0
+            || number == since
+            || (number.is_multiple_of(settings.batch_generations) && !constant);
         let key = Key::new(settings.seed, Purpose::Noise).at(batch_number);
         let batch = Batch {
             examples: train,
@@ -187,6 +197,7 @@ impl Session {
             network,
             number,
             progress,
+            precision,
             batch,
             fresh_batch,
             scorer,
@@ -216,15 +227,24 @@ impl Session {
 
     fn score_candidate(&mut self, examples: Examples, rows: usize, stop: &Stop) -> Result<f64> {
         examples.check(&self.network)?;
-        self.every_row.extend(self.every_row.len() as u32..rows as u32);
-        let batch = Batch {
-            examples,
-            rows: &self.every_row[..rows],
-            disturbance: &Disturbance::default(),
-            key: Key::default(),
-            series: None,
-        };
+        let batch = first_rows(examples, rows, &mut self.every_row);
         self.scorer.score_one(&self.network, &self.candidate, &batch, stop)
+    }
+
+    fn choose_precision(&mut self, train: Examples, census: Option<Census>) {
+        let int8 = match self.settings.precision {
+            Wanted::Auto if self.method.bears_rounding(census) => {
+                let batch =
+                    first_rows(train, TRIAL_ROWS.min(train.inputs.rows()), &mut self.every_row);
+                let timed = self.settings.stopping.seconds.is_some();
+                rounding_is_bearable(&self.network, &self.candidate, &batch, timed, &mut self.trial)
+            }
+            wanted => wanted == Wanted::Int8,
+        };
+        let chosen = if int8 { Precision::Int8 } else { Precision::Float32 };
+        if chosen != self.progress.precision.0 {
+            self.progress.precision = (chosen, self.progress.now.generation);
+        }
     }
 
     /// Scores the present model, keeps it if it is the best, logs it and applies the stopping rules.
@@ -237,7 +257,8 @@ impl Session {
             self.method.write_model(&self.network, &mut self.candidate);
         }
         record.validation_loss = finite(self.score_candidate(splits.validation, rows, stop)?);
-        let census = self.method.census();
+        let census = self.method.census(&self.network);
+        self.choose_precision(splits.train, census);
         record.mean_loss = census.and_then(|census| finite(census.mean_loss));
         record.diversity = census.and_then(|census| finite(census.diversity.mean));
 
@@ -259,13 +280,26 @@ impl Session {
 
         // The schedule counts work, not time, so that it is the same in every run of a seed.
         let done = record.generation as f64;
+        let speed = if progress.precision.0 == Precision::Int8 { INT8_SPEED } else { 1.0 };
         let affordable =
-            WORK_PER_VALIDATION * self.network.flops(rows + VALIDATION_OVERHEAD) * done
+            WORK_PER_VALIDATION * speed * self.network.flops(rows + VALIDATION_OVERHEAD) * done
                 / record.flops.max(1.0);
-        let gap = affordable.min(done / 4.0).max(LEAST_GAP * done) as u64;
+        let gap = affordable.min(done / 2.0).max(LEAST_GAP * done) as u64;
         progress.next_validation = record.generation
             + gap.min(stopping.patience.map_or(u64::MAX, |patience| patience / 4)).max(1);
         Ok(())
+    }
+}
+
+/// The first rows of some examples, undisturbed. `indices` counts up from 0, and grows as needed.
+fn first_rows<'a>(examples: Examples<'a>, rows: usize, indices: &'a mut Vec<u32>) -> Batch<'a> {
+    indices.extend(indices.len() as u32..rows as u32);
+    Batch {
+        examples,
+        rows: &indices[..rows],
+        disturbance: &UNDISTURBED,
+        key: Key::default(),
+        series: None,
     }
 }
 

@@ -3,13 +3,13 @@
 use serde::Deserialize;
 
 use super::methods::MethodSettings;
+use super::precision::Wanted;
 use crate::Result;
 use crate::ga::stopping::Stopping;
 use crate::ga::{Domain, Segment};
 use crate::network::Network;
 use crate::network::init::Start;
 use crate::network::loss::Loss;
-use crate::network::pass::TASK_ROWS;
 use crate::network::rows::Disturbance;
 use crate::random::{Key, Purpose};
 
@@ -29,6 +29,8 @@ pub struct Settings {
     pub batch_generations: u64,
     /// Noise and dropout.
     pub disturbance: Disturbance,
+    /// The arithmetic of training's products.
+    pub precision: Wanted,
     /// When to stop.
     pub stopping: Stopping,
     /// The method and its own settings.
@@ -55,8 +57,15 @@ impl Schedule {
     }
 }
 
-/// A session's best and candidate genomes, and the copies of the best that saving a model makes.
-const SESSION_GENOMES: usize = 6;
+/// What a warm-up over this share of the budget leaves of a step, once `progress` of it is spent.
+pub fn warm_up(share: f32, progress: f32) -> f32 {
+    /// What it leaves of the first step.
+    const START: f32 = 0.02;
+    if progress < share { (progress / share + START).min(1.0) } else { 1.0 }
+}
+
+/// A session's best and candidate genomes, packed too, and the copies of the best that saving a model makes.
+const SESSION_GENOMES: usize = 8;
 /// The values that a row takes for each neuron: its signals, their moves or errors, and layouts.
 const VALUES_PER_SIGNAL: usize = 8;
 
@@ -65,7 +74,7 @@ impl Settings {
     pub fn memory_needed(&self, network: &Network, threads: usize) -> f64 {
         let method = self.method.recipe().footprint(self.batch_size);
         let genomes = 2 * method.stored_genomes + method.working_genomes + SESSION_GENOMES;
-        let rows = method.rows + threads * TASK_ROWS / 2;
+        let rows = method.rows + threads * network.task_rows();
         let signals = rows as f64 * (VALUES_PER_SIGNAL * network.signals()) as f64;
         size_of::<f32>() as f64 * (genomes as f64 * network.genes() as f64 + signals)
     }

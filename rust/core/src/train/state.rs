@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use crate::compute::buffer::{Buffer, zeros};
 use crate::network::Network;
+use crate::network::weights::Grouped;
 use crate::{Result, require};
 
 /// A piece of live state.
 pub enum Part<'a> {
     /// Vectors with a value per gene.
     Genomes(&'a mut [Buffer]),
+    /// The same, cut into groups of neurons.
+    Grouped(&'a mut Grouped),
     /// A row-major matrix with this many columns.
     Matrix(&'a mut [f32], usize),
     /// Losses and other single numbers.
@@ -19,7 +22,7 @@ pub enum Part<'a> {
 /// A piece of state as it is stored. `F` holds floats, and `D` doubles.
 #[derive(Debug, PartialEq)]
 pub enum Tensor<F = Vec<f32>, D = Vec<f64>> {
-    /// A row-major matrix with this many columns. Genomes are a row each, in plain order.
+    /// A row-major matrix with this many columns. Genomes are a row each.
     Matrix(F, usize),
     /// A vector.
     Numbers(D),
@@ -34,13 +37,25 @@ impl Part<'_> {
         Part::Genomes(std::slice::from_mut(genome))
     }
 
+    /// A single number.
+    pub fn number(number: &mut f64) -> Part<'_> {
+        Part::Numbers(std::slice::from_mut(number))
+    }
+
     /// A copy for storing.
     pub fn save(&self, network: &Network) -> Tensor {
         match self {
             Self::Genomes(genomes) => {
                 let mut values = zeros(genomes.len() * network.genes());
                 for (genome, row) in genomes.iter().zip(values.chunks_mut(network.genes())) {
-                    network.write_plain(genome, row);
+                    row.copy_from_slice(genome);
+                }
+                Tensor::Matrix(values, network.genes())
+            }
+            Self::Grouped(genomes) => {
+                let mut values = zeros(genomes.count() * network.genes());
+                for (member, row) in values.chunks_mut(network.genes()).enumerate() {
+                    genomes.get(network, member, row);
                 }
                 Tensor::Matrix(values, network.genes())
             }
@@ -57,8 +72,16 @@ impl Part<'_> {
                 if columns == genes && values.len() == genomes.len() * genes =>
             {
                 for (genome, row) in genomes.iter_mut().zip(values.chunks(genes)) {
-                    network.read_plain(row, genome);
+                    genome.copy_from_slice(row);
                 }
+            }
+            (Self::Grouped(genomes), Some(&Tensor::Matrix(values, columns)))
+                if columns == genes && values.len() == genomes.count() * genes =>
+            {
+                values
+                    .chunks(genes)
+                    .enumerate()
+                    .for_each(|(member, row)| genomes.set(network, member, row));
             }
             (Self::Matrix(own, wanted), Some(&Tensor::Matrix(values, columns)))
                 if columns == wanted && values.len() == own.len() =>

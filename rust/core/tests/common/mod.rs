@@ -1,16 +1,16 @@
 //! Plain twins in f64, and builders of test input.
 #![allow(dead_code)]
 
-use evoae_core::compute::tiles::Tiles;
+use evoae_core::compute::grid::Grid;
 use evoae_core::network::Network;
 use evoae_core::network::activation::Activation::{self, *};
 use evoae_core::network::loss::Loss;
-use evoae_core::network::rows::Matrix;
 use evoae_core::random::{Key, Purpose};
 use proptest::test_runner::{Config, RngSeed};
 use rand::RngExt;
 use serde_json::{Value, json};
 
+pub const PHI: [f32; 4] = [-0.001, -0.133, 0.54, 0.226];
 pub const ACTIVATIONS: [Activation; 7] = [Linear, Relu, LeakyRelu, Logistic, Tanh, Step, Softmax];
 
 pub fn seeded(cases: u32) -> Config {
@@ -19,16 +19,16 @@ pub fn seeded(cases: u32) -> Config {
 
 /// Settings for each method that takes any network.
 pub fn methods() -> [Value; 3] {
-    let phi = [-0.001, -0.133, 0.54, 0.226];
     [
         json!({"ssga": {
-            "population": 10, "parents": 7, "pairs": 2, "crossover": "mmx", "phi": phi, "alpha": 0,
+            "population": 10, "parents": 7, "pairs": 2, "crossover": "mmx", "phi": PHI, "alpha": 0,
             "selection": "sus", "tournament_size": 2, "tournament_probability": 1, "replacement": "elitist",
             "mutation": "gaussian", "mutation_rate": 0.01, "mutation_scale": 0.1,
         }}),
-        json!({"genewise": {"parents": 7, "phi": phi}}),
+        json!({"genewise": {"parents": 3, "phi": PHI}}),
         json!({"gradient": {
             "rule": "adam", "momentum": 0.9, "learning_rate": 0.01, "schedule": "linear", "dropconnect": 0.1,
+            "warm_up": 0.1, "weight_decay": 0.1,
         }}),
     ]
 }
@@ -38,7 +38,7 @@ pub fn settings(method: Value) -> Value {
     json!({
         "seed": 0, "loss": "mse", "start": {"init": "auto", "range": [-1, 1]}, "batch_size": 32, "batch_generations": 3,
         "disturbance": {"noise": 0.1, "noise_kind": "gaussian", "dropout": [0.1]},
-        "stopping": {"generations": 1000}, "method": method,
+        "precision": "int8", "stopping": {"generations": 1000}, "method": method,
     })
 }
 
@@ -50,10 +50,18 @@ pub fn values(count: usize, density: f64, seed: u64) -> Vec<f32> {
         .collect()
 }
 
-pub fn tiles(values: &[f32], columns: usize) -> Tiles {
-    let (matrix, mut tiles) = (Matrix { values, columns }, Tiles::default());
-    matrix.load(matrix.rows(), |row| row, &mut tiles, |_, piece, row| row.copy_from_slice(piece));
-    tiles
+/// A grid of [`values`].
+pub fn grid(rows: usize, columns: usize, density: f64, seed: u64) -> Grid {
+    let (values, mut grid) = (values(rows * columns, density, seed), Grid::default());
+    grid.fill(rows, columns, |index, row| {
+        row.copy_from_slice(&values[index * columns..][..columns])
+    });
+    grid
+}
+
+/// Every place in a matrix.
+pub fn pairs(rows: usize, columns: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..rows).flat_map(move |row| (0..columns).map(move |column| (row, column)))
 }
 
 /// An activation of one value; `relaxed` makes a step a ramp. Softmax takes log-odds.

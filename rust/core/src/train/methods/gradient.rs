@@ -3,20 +3,21 @@
 use serde::Deserialize;
 
 use super::{Footprint, Generation, Method, Outcome, Recipe, Setup};
-use crate::Result;
-use crate::compute::buffer::Buffer;
+use crate::compute::grid::{Grid, with_scratch};
+use crate::compute::products::Precision;
 use crate::compute::threads::{TOUCH, parallel_for};
-use crate::compute::tiles::lanes_in;
 use crate::network::Network;
 use crate::network::loss::Loss;
 use crate::network::pass::draw_mask;
+use crate::network::weights::{Grouped, Slot, Weights};
 use crate::random::{Key, Purpose};
 use crate::train::backward::Backward;
 use crate::train::optimizer::{Optimizer, Rule};
-use crate::train::settings::Schedule;
+use crate::train::settings::{Schedule, warm_up};
 use crate::train::state::Part;
+use crate::{Result, vectorized};
 
-/// A larger batch goes through in parts of this many rows, which bounds memory and Ctrl-C's wait.
+/// A larger batch goes through in parts of this many rows, which bounds its memory.
 const PART_ROWS: usize = 1024;
 
 /// The settings of `bp`, `bpm` and `adam`. docs/options.md describes each.
@@ -26,8 +27,10 @@ pub struct Settings {
     rule: Rule,
     learning_rate: f32,
     schedule: Schedule,
+    warm_up: f32,
     #[serde(default)]
     momentum: f32,
+    weight_decay: f32,
     dropconnect: f32,
 }
 
@@ -35,15 +38,15 @@ struct Gradient {
     seed: u64,
     loss: Loss,
     settings: Settings,
-    genome: Buffer,
-    /// The optimizer's running averages. One that its rule does not keep is empty.
-    first_moment: Buffer,
-    second_moment: Buffer,
-    /// The gradient of a batch's earlier parts; empty if a batch has one part.
-    sum: Buffer,
-    /// Dropconnect's factor for each gene, and the genome times it; empty without dropconnect.
-    mask: Buffer,
-    thinned: Buffer,
+    genome: Grouped,
+    /// The optimizer's running averages. One that its rule does not keep has no genome.
+    first_moment: Grouped,
+    second_moment: Grouped,
+    /// The gradient of a batch's earlier parts, if it has several.
+    sum: Grouped,
+    /// The genome after dropconnect, and the generation and precision that it was packed for.
+    weights: Weights,
+    packed_for: Option<(u64, Precision)>,
     backward: Backward,
 }
 
@@ -51,88 +54,152 @@ impl Recipe for Settings {
     fn footprint(&self, batch_size: usize) -> Footprint {
         Footprint {
             stored_genomes: 1 + self.rule.moments(),
-            working_genomes: usize::from(batch_size > PART_ROWS)
-                + 2 * usize::from(self.dropconnect > 0.0),
+            working_genomes: 2 + usize::from(batch_size > PART_ROWS),
             rows: batch_size.min(PART_ROWS),
         }
     }
 
     fn start(&self, setup: Setup) -> Result<Box<dyn Method>> {
-        let zeros = |needed: bool| Buffer::zeros(if needed { setup.founder.len() } else { 0 });
+        let zeros = |needed: bool| Grouped::zeros(setup.network, needed.into());
         Ok(Box::new(Gradient {
             seed: setup.run.seed,
             loss: setup.run.loss,
             settings: *self,
-            genome: Buffer::from(&*setup.founder),
+            genome: Grouped::copies(setup.network, setup.founder, 1),
             first_moment: zeros(self.rule.moments() >= 1),
             second_moment: zeros(self.rule.moments() >= 2),
-            sum: Buffer::default(),
-            mask: zeros(self.dropconnect > 0.0),
-            thinned: zeros(self.dropconnect > 0.0),
+            sum: zeros(setup.run.batch_size > PART_ROWS),
+            weights: Weights::default(),
+            packed_for: None,
             backward: Backward::default(),
         }))
     }
 }
 
-impl Gradient {
-    /// Draws dropconnect's mask, which spares the biases, and applies it.
-    fn thin(&mut self, network: &Network, key: Key) {
-        let tasks = network
-            .panels()
-            .zip(network.split(&mut self.mask).zip(network.split(&mut self.thinned)));
-        parallel_for(network.genes() * TOUCH, tasks, |((index, panel), (mask, thinned))| {
-            let layer = &network.layers[index];
-            let (weights, biases) =
-                mask.split_at_mut(layer.inputs * lanes_in(layer.outputs, panel));
-            draw_mask(self.settings.dropconnect, key.at(index as u64).at(panel as u64), weights);
-            biases.fill(1.0);
-            let genes = self.genome[layer.panel(panel)].iter().zip(mask);
-            thinned
-                .iter_mut()
-                .zip(genes)
-                .for_each(|(thinned, (gene, factor))| *thinned = gene * *factor);
-        });
+/// The weights that one generation drops.
+#[derive(Clone, Copy)]
+struct Dropconnect {
+    rate: f32,
+    key: Key,
+}
+
+impl Dropconnect {
+    /// Draws the factor of each of a group's genes, unless none is dropped. Biases are spared.
+    fn draw(self, slot: &Slot, genes: &Grid, mask: &mut Grid) -> bool {
+        if self.rate > 0.0 {
+            let key = self.key.at(slot.group.layer as u64).at(slot.group.neurons.start as u64);
+            draw_mask(self.rate, key, mask.shaped_like(genes));
+            mask.row_mut(genes.rows() - 1).fill(1.0);
+        }
+        self.rate > 0.0
     }
 
-    /// Adds the last part's gradient to the sum or, given a rate and a step number, takes the step.
-    fn absorb(&mut self, network: &Network, rows: usize, step: Option<(f32, u64)>) {
-        let optimizer = Optimizer { rule: self.settings.rule, momentum: self.settings.momentum };
-        let [genes, first, second] =
-            [&mut self.genome, &mut self.first_moment, &mut self.second_moment]
-                .map(|buffer| network.split(buffer));
-        let tasks =
-            network.panels().zip(network.split(&mut self.sum)).zip(genes.zip(first).zip(second));
-        let work = rows.max(TOUCH) * network.genes();
-        parallel_for(work, tasks, |(((index, panel), sum), ((genes, first), second))| {
-            self.backward.with_gradient(network, index, panel, |gradient| {
-                gradient.iter_mut().zip(sum.iter()).for_each(|(slope, earlier)| *slope += earlier);
-                let Some((rate, number)) = step else { return sum.copy_from_slice(gradient) };
-                let mask = self.mask.get(network.layers[index].panel(panel)).unwrap_or_default();
-                gradient.iter_mut().zip(mask).for_each(|(slope, factor)| *slope *= factor);
-                optimizer.step(rate, number, gradient, [genes, first, second]);
-            });
+    fn pack(self, slot: &mut Slot, genes: &Grid) {
+        with_scratch(|[thinned]| {
+            if !self.draw(slot, genes, thinned) {
+                return slot.take(genes);
+            }
+            vectorized!(simd => thinned.update(simd, [genes], #[inline(always)] |_, factor, [gene]| factor * gene));
+            slot.take(thinned);
         });
+    }
+}
+
+/// Combines values with as many others as there are.
+fn combine(own: &mut [f32], other: &[f32], function: impl Fn(f32, f32) -> f32) {
+    vectorized!(_ => own.iter_mut().zip(other).for_each(|(own, &other)| *own = function(*own, other)));
+}
+
+impl Gradient {
+    fn dropconnect(&self, generation: u64) -> Dropconnect {
+        let key = Key::new(self.seed, Purpose::Dropconnect).at(generation);
+        Dropconnect { rate: self.settings.dropconnect, key }
+    }
+
+    /// Adds the last part's gradient to the sum, or with `first` makes it the sum.
+    fn add_up(&mut self, network: &Network, first: bool) {
+        parallel_for(
+            PART_ROWS * network.genes(),
+            network.groups().zip(&mut self.sum.groups),
+            |(group, sum)| {
+                self.backward.gradient(network, &group, |row, gradient| {
+                    combine(sum[0].from_mut(row, 0), gradient.padded(), |sum, slope| {
+                        if first { slope } else { sum + slope }
+                    });
+                });
+            },
+        );
+    }
+
+    /// Takes a step along the gradient, and packs the new genome for the next generation.
+    fn descend(&mut self, generation: &Generation, rows: usize) {
+        let Generation { network, number, precision, .. } = *generation;
+        let Settings { rule, learning_rate, schedule, momentum, weight_decay, .. } = self.settings;
+        let share =
+            schedule.at(generation.progress) * warm_up(self.settings.warm_up, generation.progress);
+        let optimizer = Optimizer::new(rule, learning_rate * share, momentum, number);
+        let (now, next) = (self.dropconnect(number), self.dropconnect(number + 1));
+        let moments = self.first_moment.groups.iter_mut().zip(&mut self.second_moment.groups);
+        let state = self.genome.groups.iter_mut().zip(moments).zip(&self.sum.groups);
+        let tasks = self.weights.slots(network, precision).zip(state);
+        parallel_for(
+            rows.max(TOUCH) * network.genes(),
+            tasks,
+            |(mut slot, ((genes, (first, second)), sum))| {
+                with_scratch(|[mask]| {
+                    let (masked, biases) = (now.draw(&slot, &genes[0], mask), genes[0].rows() - 1);
+                    self.backward.gradient(network, &slot.group, |row, gradient| {
+                        let gradient = gradient.padded_mut();
+                        if let Some(sum) = sum.first() {
+                            combine(gradient, sum.from(row, 0), |slope, sum| slope + sum);
+                        }
+                        if masked {
+                            combine(gradient, mask.from(row, 0), |slope, factor| slope * factor);
+                        }
+                        let state = [&mut *genes, &mut *first, &mut *second].map(|own| {
+                            own.first_mut().map_or(&mut [][..], |own| own.from_mut(row, 0))
+                        });
+                        optimizer.step(
+                            if row == biases { 0.0 } else { weight_decay },
+                            gradient,
+                            state,
+                        );
+                    });
+                });
+                next.pack(&mut slot, &genes[0]);
+            },
+        );
+        self.packed_for = Some((number + 1, precision));
     }
 }
 
 impl Method for Gradient {
     fn step(&mut self, generation: Generation) -> Result<Outcome> {
-        let Generation { network, number, progress, batch, stop, .. } = generation;
-        let (rows, parts) = (batch.rows.len(), batch.parts(PART_ROWS));
+        let Generation { network, number, precision, batch, stop, .. } = generation;
+        if self.packed_for.replace((number, precision)) != Some((number, precision)) {
+            let dropconnect = self.dropconnect(number);
+            let tasks = self.weights.slots(network, precision).zip(&self.genome.groups);
+            parallel_for(network.genes() * TOUCH, tasks, |(mut slot, genes)| {
+                dropconnect.pack(&mut slot, &genes[0])
+            });
+        }
+        self.weights.transpose();
+        let (rows, parts, mut loss) = (batch.rows.len(), batch.parts(PART_ROWS), 0.0);
         let (last, weight) =
             (parts.len() - 1, 1.0 / (rows * self.loss.values_per_row(network.top())) as f32);
-        if self.settings.dropconnect > 0.0 {
-            self.thin(network, Key::new(self.seed, Purpose::Dropconnect).at(number));
-        }
-        self.sum.resize(if last > 0 { network.genes() } else { 0 });
-        self.sum.fill(0.0);
-        let (rate, mut loss) =
-            (self.settings.learning_rate * self.settings.schedule.at(progress), 0.0);
         for (index, part) in parts.enumerate() {
-            let genome = if self.settings.dropconnect > 0.0 { &self.thinned } else { &self.genome };
-            loss += self.backward.run(network, genome, &part, self.loss, weight);
-            stop.check()?;
-            self.absorb(network, part.rows.len(), (index == last).then_some((rate, number)));
+            loss += self.backward.run(
+                network,
+                (&self.weights, precision),
+                &part,
+                (self.loss, weight),
+                stop,
+            )?;
+            if index < last {
+                self.add_up(network, index == 0);
+            } else {
+                self.descend(&generation, part.rows.len());
+            }
         }
         Ok(Outcome {
             loss,
@@ -141,17 +208,18 @@ impl Method for Gradient {
         })
     }
 
-    fn write_model(&self, _: &Network, genome: &mut [f32]) {
-        genome.copy_from_slice(&self.genome);
+    fn write_model(&self, network: &Network, genome: &mut [f32]) {
+        self.genome.get(network, 0, genome);
     }
 
     fn state(&mut self) -> Vec<(&'static str, Part<'_>)> {
+        self.packed_for = None;
         let parts = [
             ("genome", &mut self.genome),
             ("first_moment", &mut self.first_moment),
             ("second_moment", &mut self.second_moment),
         ];
-        let kept = parts.into_iter().filter(|(_, values)| !values.is_empty());
-        kept.map(|(name, values)| (name, Part::genome(values))).collect()
+        let kept = parts.into_iter().filter(|(_, genomes)| genomes.count() > 0);
+        kept.map(|(name, genomes)| (name, Part::Grouped(genomes))).collect()
     }
 }

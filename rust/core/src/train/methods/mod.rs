@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::settings::Settings;
 use super::state::Part;
 use crate::Result;
+use crate::compute::products::Precision;
 use crate::compute::threads::Stop;
 use crate::ga::population::Diversity;
 use crate::network::Network;
@@ -80,9 +81,11 @@ pub struct Generation<'a> {
     pub number: u64,
     /// The share of the budget that has been spent.
     pub progress: f32,
+    /// The arithmetic of its products.
+    pub precision: Precision,
     /// The rows to learn from.
     pub batch: Batch<'a>,
-    /// Whether they differ from the last generation's.
+    /// Whether they, or the precision, differ from the last generation's.
     pub fresh_batch: bool,
     /// Scores whole genomes.
     pub scorer: &'a mut Scorer,
@@ -121,7 +124,12 @@ pub trait Method: Send {
     fn state(&mut self) -> Vec<(&'static str, Part<'_>)>;
 
     /// The population, if there is one.
-    fn census(&self) -> Option<Census> {
+    fn census(&self, _: &Network) -> Option<Census> {
         None
+    }
+
+    /// Whether the choices that it is making are coarse enough for weights that are rounded to 8 bits.
+    fn bears_rounding(&self, _: Option<Census>) -> bool {
+        true
     }
 }

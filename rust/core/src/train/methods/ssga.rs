@@ -15,6 +15,8 @@ use crate::train::state::Part;
 const SPANS: [f32; 3] = [0.5, 0.2, 0.75];
 /// How far members stray from a shared founder and from a warm start, as a share of a fresh draw.
 const JITTER: (f32, f32) = (0.05, 0.01);
+/// Members that are this many starting deviations apart differ by several steps of 8-bit rounding.
+const COARSE: f64 = 0.05;
 
 /// The settings of `ssga`. docs/options.md describes each.
 #[derive(Clone, Deserialize)]
@@ -29,6 +31,8 @@ pub struct Settings {
 struct Ssga {
     ga: SteadyState,
     losses: Vec<f64>,
+    /// The least span of a layer, in starting deviations of its weights.
+    least_span: f32,
 }
 
 impl Recipe for Settings {
@@ -44,6 +48,9 @@ impl Recipe for Settings {
         let last = network.layers.len() - 1;
         let relative = |index: usize| SPANS[if index == last { 2 } else { index.min(1) }];
         let domain = run.domain(network, span, relative, *bounds)?;
+        let in_deviations =
+            |index| span.map_or(relative(index), |span| span / run.start.deviation(network, index));
+        let least_span = (0..=last).map(in_deviations).fold(f32::MAX, f32::min);
         // Crossing unrelated networks averages their signals away, so `auto` starts from one.
         let jitter = if warm { JITTER.1 } else { JITTER.0 };
         let related = warm || run.start.init == Init::Auto;
@@ -60,22 +67,28 @@ impl Recipe for Settings {
             }
         })?;
         founder.copy_from_slice(&ga.members()[0]);
-        Ok(Box::new(Ssga { ga, losses: vec![0.0; operators.population] }))
+        Ok(Box::new(Ssga { ga, losses: vec![0.0; operators.population], least_span }))
     }
 }
 
 impl Method for Ssga {
     fn step(&mut self, generation: Generation) -> Result<Outcome> {
-        let Generation { network, number, batch, scorer, stop, .. } = generation;
+        let Generation { network, number, precision, batch, scorer, stop, .. } = generation;
         let mut evaluations = 0;
         if generation.fresh_batch {
-            scorer.score(network, self.ga.members(), &batch, stop, &mut self.losses)?;
+            scorer.score(
+                network,
+                (self.ga.members(), precision),
+                &batch,
+                stop,
+                &mut self.losses,
+            )?;
             self.ga.tell_members(&self.losses);
             evaluations += self.losses.len();
         }
         let children = self.ga.ask(number);
         let losses = &mut self.losses[..children.len()];
-        scorer.score(network, children, &batch, stop, losses)?;
+        scorer.score(network, (children, precision), &batch, stop, losses)?;
         self.ga.tell(number, losses);
         evaluations += losses.len();
         Ok(Outcome {
@@ -94,9 +107,13 @@ impl Method for Ssga {
         vec![("population", Part::Genomes(members)), ("losses", Part::Numbers(losses))]
     }
 
-    fn census(&self) -> Option<Census> {
+    fn census(&self, _: &Network) -> Option<Census> {
         let losses = self.ga.losses();
         let mean_loss = losses.iter().sum::<f64>() / losses.len() as f64;
         Some(Census { mean_loss, diversity: self.ga.diversity() })
+    }
+
+    fn bears_rounding(&self, census: Option<Census>) -> bool {
+        census.is_some_and(|census| census.diversity.mean * f64::from(self.least_span) >= COARSE)
     }
 }

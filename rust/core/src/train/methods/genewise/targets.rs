@@ -1,177 +1,189 @@
-//! Targets for every neuron, evolved from the output layer down.
+//! Targets for every neuron: the moves of its net input that win their probes, from the top down.
 
 use fearless_simd::prelude::*;
 
-use super::contests::{Ladder, TargetContest, aim};
-use crate::compute::lines::Lines;
-use crate::compute::simd::{load, splat, steps, store};
-use crate::compute::sweep::{Order, sweep};
-use crate::compute::threads::{Stop, TOUCH, parallel_for};
-use crate::compute::tiles::{LANES, Lanes, Tiles, flat, flat_mut, grow, lanes_in, with_scratch};
+use super::search::line_search;
+use super::tuning::Tuning;
+use crate::compute::grid::{Band, Grid, sum};
+use crate::compute::products::multiply;
+use crate::compute::simd::{load, splat};
 use crate::network::Network;
+use crate::network::activation::Activation;
 use crate::network::loss::Loss;
-use crate::network::pass::Pass;
-use crate::random::Key;
-use crate::{Result, vectorized};
+use crate::network::pass::{Pass, Signals};
+use crate::network::weights::Weights;
+use crate::{specialized, vectorized};
 
-/// The toll on an output's move at the start, and what it grows by over the budget.
-const OUTPUT_TOLL: (f32, f32) = (0.3, 2.5);
-/// The toll on a hidden neuron's move, in units of its mean squared weight above.
-const HIDDEN_TOLL: f32 = 10.0;
-/// The first probe, in moves of the expected size, and the number of probes.
-const OUTPUT_PROBES: (f32, usize) = (4.5, 6);
-const HIDDEN_PROBES: (f32, usize) = (2.3, 4);
-/// The share of a layer's moves that the layer below is asked to bring about.
-const HANDED_DOWN: f32 = 0.85;
-
-/// How far a layer's net inputs are asked to move on each row of the batch.
-#[derive(Default)]
-pub struct Moves {
-    /// The winning probes, with a row per neuron and a column per row of the batch.
-    pub tiles: Tiles,
-    /// What they are multiplied by to reach `size`.
-    pub gain: f32,
-    /// The root mean square of the moves that are asked for.
-    pub size: f32,
-    squares: Vec<f32>,
+/// The probes of one layer. A move of m costs `penalty` m^2.
+#[derive(Clone, Copy)]
+struct Probes {
+    first: f32,
+    count: usize,
+    penalty: f32,
 }
 
-impl Moves {
-    /// Fills each tile of 32 rows with `evolve`, and sets the gain that gives the moves this size.
-    fn evolve(
-        &mut self,
-        (neurons, rows): (usize, usize),
-        size: f32,
-        work: usize,
-        evolve: impl Fn(usize, &mut [Lanes]) + Sync,
-    ) {
-        self.tiles.reshape(neurons, rows);
-        let squares = grow(&mut self.squares, self.tiles.count());
-        parallel_for(
-            work,
-            self.tiles.tiles_mut().zip(squares.iter_mut()).enumerate(),
-            |(block, (tile, squares))| {
-                evolve(block, tile);
-                *squares = vectorized!(simd => lane_squares(simd, tile)).0[..lanes_in(rows, block)]
-                    .iter()
-                    .sum();
-            },
-        );
-        let found = (squares.iter().sum::<f32>() / (neurons * rows) as f32).sqrt();
-        (self.size, self.gain) = (size, if found > 0.0 { size / found } else { 0.0 });
+impl Probes {
+    #[inline(always)]
+    fn search<S: Simd>(self, simd: S, fitness: impl Fn(usize, S::f32s) -> S::f32s) -> Band<S> {
+        line_search(
+            simd,
+            [splat(simd, self.first); _],
+            self.count,
+            #[inline(always)]
+            |row, step| (step * self.penalty).mul_add(step, fitness(row, step)),
+        )
     }
 }
 
-#[inline(always)]
-fn lane_squares<S: Simd>(simd: S, tile: &[Lanes]) -> Lanes {
-    let mut squares = Lanes::default();
-    for at in steps(simd, LANES) {
-        let mut sum = splat(simd, 0.0);
-        for row in tile {
-            sum = load(simd, &row.0, at).mul_add(load(simd, &row.0, at), sum);
+/// What the targets of one generation follow from.
+pub struct Targets<'a> {
+    pub network: &'a Network,
+    /// The centre's weights, with their transposes.
+    pub weights: &'a Weights,
+    pub loss: Loss,
+    pub tuning: &'a Tuning,
+    /// What this generation's probes are multiplied by, so that no move is always rounded one way.
+    pub dither: f32,
+}
+
+impl Targets<'_> {
+    /// Writes every layer's moves for the rows of a pass, and returns their total loss.
+    pub fn find(&self, pass: &Pass, moves: &mut [Grid]) -> f64 {
+        let (squared, top) = (pass.total_loss(self.network, Loss::Mse), moves.len() - 1);
+        let error = (squared / (pass.targets().rows() * pass.targets().columns()) as f64).sqrt();
+        let mut size = self.of_outputs(pass, error as f32, &mut moves[top]);
+        for index in (0..top).rev() {
+            let [own, above, ..] = &mut moves[index..] else { unreachable!("a layer is above") };
+            size = self.of_hidden(index, pass.layer(index), (above, size), own);
         }
-        store(simd, sum, &mut squares.0, at);
+        if self.loss == Loss::Mse { squared } else { pass.total_loss(self.network, self.loss) }
     }
-    squares
-}
 
-/// The moves of every layer, and the memory for finding them.
-#[derive(Default)]
-pub struct Targets {
-    /// One per layer.
-    pub moves: Vec<Moves>,
-    weights: Lines,
-    order: Order,
-}
-
-impl Targets {
-    /// Evolves the output layer's moves against the loss. `error` is the root mean squared error.
-    pub fn aim_outputs(
-        &mut self,
-        network: &Network,
-        pass: &Pass,
-        loss: Loss,
-        error: f32,
-        progress: f32,
-    ) {
-        let (top, index) = (network.top(), network.layers.len() - 1);
-        let (nets, unit) = (&pass.layer(index).nets, top.activation.unit());
-        // The toll is in proportion to how fast each loss rises about its least value.
-        let bend = match loss {
+    /// Probes each output on its own against the loss, and returns the size of the moves.
+    ///
+    /// `error` is the root mean squared error.
+    fn of_outputs(&self, pass: &Pass, error: f32, moves: &mut Grid) -> f32 {
+        let (activation, loss, penalty) =
+            (self.network.top().activation, self.loss, self.tuning.output_penalty(self.loss));
+        let (unit, (count, first)) = (activation.unit(), self.tuning.output_probes);
+        // The penalty is in proportion to how fast each loss rises about its least value.
+        let curvature = match loss {
             Loss::Mse => 1.0 / (unit * unit),
             Loss::L1 => 0.5 / (unit * unit * error.max(f32::MIN_POSITIVE)),
             Loss::CrossEntropy => 0.5 / unit,
         };
-        let toll = OUTPUT_TOLL.0 * OUTPUT_TOLL.1.powf(progress);
-        let ladder = Ladder {
-            first: OUTPUT_PROBES.0 * error * unit / (1.0 + toll),
-            rungs: OUTPUT_PROBES.1,
-            toll: toll * bend,
+        let probes = Probes {
+            first: self.dither * first * error * unit / (1.0 + penalty),
+            count,
+            penalty: penalty * curvature,
         };
-        let work = nets.rows() * top.outputs * 16 * TOUCH;
-        grow(&mut self.moves, index + 1)[index].evolve(
-            (top.outputs, nets.rows()),
-            error * unit,
-            work,
-            |block, moves| {
-                with_scratch(2 * top.outputs, |scratch| {
-                    let (net_tile, target_tile) = scratch.split_at_mut(top.outputs);
-                    nets.view().transpose_into(block, net_tile);
-                    pass.targets().view().transpose_into(block, target_tile);
-                    aim(loss, top.activation, ladder, net_tile, target_tile, moves);
-                });
-            },
-        );
+        let grids = [&pass.layer(self.network.layers.len() - 1).nets, pass.targets()];
+        vectorized!(simd => match loss {
+            Loss::Mse => specialized!(activation => probe_outputs(simd, probes, Loss::Mse, activation, grids, moves)),
+            _ => probe_outputs(simd, probes, loss, activation, grids, moves),
+        });
+        rescale(moves, error * unit)
     }
 
-    /// Evolves the moves of each hidden layer against those of the layer above it.
-    pub fn aim_hidden(
-        &mut self,
-        network: &Network,
-        pass: &Pass,
-        genome: &[f32],
-        key: Key,
-        stop: &Stop,
-    ) -> Result<()> {
-        for (index, layer) in network.layers.iter().enumerate().skip(1).rev() {
-            let (signals, activation) =
-                (pass.layer(index - 1), network.layers[index - 1].activation);
-            let (rows, unit) = (signals.nets.rows(), activation.unit());
-            self.weights.fill(layer.inputs, layer.outputs, |block, first| {
-                block.take_rows(layer.weights(genome), first);
-                block.measure(false);
-            });
-            self.order.shuffle(layer.inputs, &mut key.at(index as u64).rng());
-            let (lower, upper) = self.moves.split_at_mut(index);
-            let (above, norm) = (&upper[0], self.weights.mean_norm().max(f32::MIN_POSITIVE));
-            // The move of one neuron that shifts the layer above by its own moves' size.
-            let lone = above.size * unit / norm.sqrt();
-            let ladder = Ladder {
-                first: HIDDEN_PROBES.0 * lone / (1.0 + HIDDEN_TOLL),
-                rungs: HIDDEN_PROBES.1,
-                toll: HIDDEN_TOLL * norm / (unit * unit),
-            };
-            let size = HANDED_DOWN * lone * (layer.outputs as f32 / layer.inputs as f32).sqrt();
-            lower[index - 1].evolve((layer.inputs, rows), size, 2 * rows * layer.genes().len(), |block, moves| {
-                if stop.raised() {
-                    return;
-                }
-                with_scratch(layer.outputs + 2 * layer.inputs, |scratch| {
-                    let (residual, scratch) = scratch.split_at_mut(layer.outputs);
-                    let (nets, kept) = scratch.split_at_mut(layer.inputs);
-                    let wanted = flat(above.tiles.tile(block));
-                    vectorized!(_ => flat_mut(residual).iter_mut().zip(wanted).for_each(|(value, wanted)| *value = -above.gain * wanted));
-                    signals.nets.view().transpose_into(block, nets);
-                    let kept = signals.kept().map(|mask| {
-                        mask.view().transpose_into(block, kept);
-                        &*kept
-                    });
-                    let mut contest = TargetContest { activation, ladder, nets, kept, moves };
-                    sweep(&self.weights, &self.order, residual, lanes_in(rows, block), &mut contest);
-                });
-            });
-            stop.check()?;
-        }
-        Ok(())
+    /// Probes each neuron of a hidden layer on its own, for what brings the layer above closer to its
+    /// moves, which have the given size. Returns the size of this layer's.
+    fn of_hidden(
+        &self,
+        index: usize,
+        signals: &Signals,
+        (above, size): (&Grid, f32),
+        moves: &mut Grid,
+    ) -> f32 {
+        let (activation, tuning) = (self.network.layers[index].activation, self.tuning);
+        let outgoing = self.weights.transposed(index + 1);
+        let (neurons, norms) = (outgoing.columns() as f32, outgoing.norms());
+        let total = vectorized!(simd => sum(simd, [norms], #[inline(always)] |[norm]| norm));
+        let mean_norm = (total as f32 / neurons).max(f32::MIN_POSITIVE);
+        // The move of one neuron that shifts the layer above by the size of its own moves.
+        let lone = size * activation.unit() / mean_norm.sqrt();
+        let probes = Probes {
+            first: self.dither * tuning.hidden_probes.1 * lone / (1.0 + tuning.hidden_penalty),
+            count: tuning.hidden_probes.0,
+            penalty: tuning.hidden_penalty * mean_norm / activation.unit().powi(2),
+        };
+        multiply(above, outgoing, moves);
+        vectorized!(simd => specialized!(activation => probe_hidden(simd, probes, activation, signals, norms, moves)));
+        let size = tuning.handed_down * lone * (above.columns() as f32 / neurons).sqrt();
+        rescale(moves, size)
     }
+}
+
+/// Gives moves this root mean square, unless all are zero, and returns it.
+fn rescale(moves: &mut Grid, size: f32) -> f32 {
+    vectorized!(simd => {
+        let squares = sum(simd, [moves], #[inline(always)] |[step]| step * step);
+        let found = (squares / (moves.rows() * moves.columns()) as f64).sqrt() as f32;
+        let factor = if found > 0.0 { size / found } else { 0.0 };
+        moves.update(simd, [], #[inline(always)] |_, step, []| step * factor);
+    });
+    size
+}
+
+#[inline(always)]
+fn probe_outputs<S: Simd>(
+    simd: S,
+    probes: Probes,
+    loss: Loss,
+    activation: Activation,
+    grids: [&Grid; 2],
+    moves: &mut Grid,
+) {
+    moves.shaped_like(grids[0]).update_bands(
+        simd,
+        grids,
+        #[inline(always)]
+        |_, _, [nets, targets]| {
+            probes.search(
+                simd,
+                #[inline(always)]
+                |row, step| {
+                    let net = nets[row] + step;
+                    loss.of_neuron(simd, net, activation.relaxed(simd, net), targets[row])
+                },
+            )
+        },
+    );
+}
+
+/// Replaces each neuron's dot product of its outgoing weights and the moves above with its own move.
+///
+/// If its output changes by c, the squared distance of the layer above from its targets changes by
+/// c (c norm - 2 dot).
+#[inline(always)]
+fn probe_hidden<S: Simd>(
+    simd: S,
+    probes: Probes,
+    activation: Activation,
+    signals: &Signals,
+    norms: &Grid,
+    moves: &mut Grid,
+) {
+    let dropped = signals.kept().is_some();
+    moves.update_bands(
+        simd,
+        [&signals.nets, signals.kept().unwrap_or(&signals.nets)],
+        #[inline(always)]
+        |column, dots, [nets, kept]| {
+            let (norm, mut before, mut norms, mut pulls) =
+                (load(simd, norms.from(0, 0), column), nets, dots, dots);
+            for row in 0..nets.len() {
+                let kept = if dropped { kept[row] } else { splat(simd, 1.0) };
+                before[row] = activation.relaxed(simd, nets[row]);
+                (norms[row], pulls[row]) = (norm * kept * kept, dots[row] * kept * -2.0);
+            }
+            probes.search(
+                simd,
+                #[inline(always)]
+                |row, step| {
+                    let change = activation.relaxed(simd, nets[row] + step) - before[row];
+                    change * change.mul_add(norms[row], pulls[row])
+                },
+            )
+        },
+    );
 }
