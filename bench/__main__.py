@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 
 COMPARISONS = ("ga", "small_ga", "adam", "inference", "anomaly", "quality", "strategies")
-CHECKS = ("tables", "growth", "streaming", "features", "soak", "old_cpu")
+CHECKS = ("tables", "ablation", "precision", "growth", "streaming", "features", "soak", "old_cpu")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
@@ -19,7 +19,7 @@ if __name__ == "__main__":
         "--data", default="mnist", help="MNIST or the like: a name or a folder of IDX files"
     )
     parser.add_argument(
-        "--seconds", type=float, default=60, help="the budget of a race for the least error"
+        "--seconds", type=float, default=30, help="the budget of a race for the least error"
     )
     parser.add_argument(
         "--repeats", type=int, default=3, help="the runs or seeds behind each median"
@@ -29,9 +29,10 @@ if __name__ == "__main__":
         "--networks",
         nargs="+",
         default=["reference"],
-        choices=("reference", "logistic", "step"),
+        choices=("reference", "logistic", "step", "dense"),
         help="for `quality`",
     )
+    parser.add_argument("--avx2", action="store_true", help="hold both sides of `quality` to AVX2")
     options = parser.parse_args()
     # These pin OpenBLAS to older kernels, which would slow the peers.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):

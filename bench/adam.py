@@ -4,26 +4,19 @@ from functools import partial
 
 import numpy as np
 
+from bench import rival
 from bench.common import (
     NETWORKS,
     isolated,
     medians,
     our_rate,
     print_table,
-    rate_of,
     start_of,
     trainer_for,
 )
 
-
-def torch_rate(data, threads):
-    import torch
-
-    from bench import torch_peer
-
-    network, (train, *_) = torch_peer.set_up(data, threads, **NETWORKS["reference"])
-    optimizer = torch.optim.Adam(network.parameters(), 0.002, fused=True)
-    return rate_of(partial(next, torch_peer.steps(network, optimizer, train, 256)))
+#: Small enough that every step lowers the loss, so that the best model is the last.
+DECAY = 0.001
 
 
 def disagreement(method, rate):
@@ -37,24 +30,26 @@ def disagreement(method, rate):
         "schedule": "constant",
         "batch_size": "all",
         "generations": 10,
+        "weight_decay": DECAY,
     }
     trainer = trainer_for("digits", method=method, layers=(40, 8), activation="tanh", **options)
     start, activations, (train, *_) = start_of(trainer)
-    network = torch_peer.build(start, activations)
-    weights = network.parameters()
+    network = torch_peer.Network(start, activations)
     optimizer = (
-        torch.optim.Adam(weights, rate)
+        torch.optim.AdamW(network.groups(), rate, weight_decay=DECAY)
         if method == "adam"
-        else torch.optim.SGD(weights, rate, momentum=0.9)
+        else torch.optim.SGD(network.groups(), rate, momentum=0.9, weight_decay=DECAY)
     )
-    stepper = torch_peer.steps(network, optimizer, torch.from_numpy(train), len(train))
+    stepper = torch_peer.steps(network.loss, optimizer, torch.from_numpy(train), len(train))
     for _ in range(10):
         next(stepper)
     trainer.advance(60)
-    theirs = torch.nn.utils.parameters_to_vector(network.parameters()).detach().numpy()
-    before, ours = (
+    after = [
+        (w.detach().T, b.detach()) for w, b in zip(network.weights, network.biases, strict=True)
+    ]
+    before, theirs, ours = (
         np.concatenate([part.ravel() for layer in layers for part in layer])
-        for layers in (start, start_of(trainer)[0])
+        for layers in (start, after, start_of(trainer)[0])
     )
     return float(np.abs(theirs - before).max()), float(np.abs(theirs - ours).max())
 
@@ -69,20 +64,17 @@ def main(options):
         ["method", "largest move", "largest difference from PyTorch"],
         rows,
     )
-    ours = partial(
-        our_rate,
-        options.data,
-        method="adam",
-        batch_size=256,
-        threads=options.threads,
+    case = {
+        "data": options.data,
+        "threads": options.threads,
+        "batch_size": 256,
         **NETWORKS["reference"],
-    )
-    rates = medians(
-        {"evoae-rs": ours, "PyTorch": partial(torch_rate, options.data, options.threads)},
-        options.repeats,
-    )
-    print_table(
-        "adam at batch 256, steps a second",
-        [*rates, "ratio"],
-        [[*rates.values(), rates["evoae-rs"] / rates["PyTorch"]]],
-    )
+    }
+    contestants = {
+        "int8": partial(our_rate, method="adam", precision="int8", **case),
+        "float32": partial(our_rate, method="adam", precision="float32", **case),
+        "PyTorch, bfloat16": partial(rival.call, "speed", bfloat16=True, **case),
+        "PyTorch, float32": partial(rival.call, "speed", bfloat16=False, **case),
+    }
+    rates = medians(contestants, options.repeats)
+    print_table("adam at batch 256, steps a second", [*rates], [[*rates.values()]])

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.sources import load
 from evoae_rs.settings import Given, parse
 from evoae_rs.training.plan import make_plan
@@ -15,13 +16,25 @@ NETWORKS = {
     "reference": {"layers": (512, 256, 32)},
     "logistic": {"layers": (512, 256, 32), "activation": "logistic"},
     "step": {"layers": (256, 32), "code_activation": "step"},
+    "dense": {"layers": (449, 211, 27), "dense": True},
 }
+#: The columns of `dense` data.
+MIXTURES = 333
 
 
-def trainer_for(data, **options):
+def mixed(source):
+    """Return images as dense rows with no zeros: each column is a random mixture of every pixel."""
+    mixing = np.random.default_rng(0).standard_normal((source.array.shape[1], MIXTURES), np.float32)
+    dataset = Dataset.of_array(source.array @ mixing)
+    dataset.test = Dataset.of_array(source.test.array @ mixing)
+    return dataset
+
+
+def trainer_for(data, dense=False, **options):
     """Return our trainer at generation 0. Peers take their rows and starting weights from it."""
     settings = Given(**parse(options))
     dataset = load(data, settings) if isinstance(data, str) else data
+    dataset = mixed(dataset) if dense else dataset
     return Trainer(make_plan(settings, dataset, None))
 
 

@@ -5,7 +5,12 @@ from functools import partial
 from bench import ga_peers
 from bench.common import NETWORKS, medians, our_rate, print_table
 
-PEERS = {"JAX": ga_peers.jax_rate, "PyTorch": ga_peers.torch_rate, "NumPy": ga_peers.numpy_rate}
+PEERS = {
+    "JAX": ga_peers.jax_rate,
+    "JAX, bfloat16": partial(ga_peers.jax_rate, bfloat16=True),
+    "PyTorch": ga_peers.torch_rate,
+    "NumPy": ga_peers.numpy_rate,
+}
 
 
 def main(options):
@@ -28,6 +33,7 @@ def main(options):
         )
         contestants = {
             "ours": partial(ours, threads=options.threads),
+            "float32": partial(ours, threads=options.threads, precision="float32"),
             "alone": partial(ours, threads=1),
         }
         contestants |= {
@@ -36,11 +42,9 @@ def main(options):
         }
         rates = medians(contestants, options.repeats)
         fastest = max(rates[name] for name in PEERS)
-        rows.append(
-            [str(batch), *rates.values(), rates["ours"] / rates["JAX"], rates["ours"] / fastest]
-        )
+        rows.append([str(batch), *rates.values(), rates["ours"] / fastest])
     print_table(
         "ssga, generations a second",
-        ["batch", "evoae-rs", "on one thread", *PEERS, "to JAX", "to the fastest"],
+        ["batch", "evoae-rs", "in float32", "on one thread", *PEERS, "to the fastest"],
         rows,
     )

@@ -8,6 +8,7 @@ function returns generations a second.
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from itertools import pairwise
+from operator import matmul
 
 import numpy as np
 
@@ -34,11 +35,11 @@ def layers_of(genome):
         start = end
 
 
-def network_loss(layers, batch, functions):
+def network_loss(layers, batch, functions, product=matmul):
     """Return the mean squared error, in whichever library `functions` come from."""
     signal = batch
     for (weights, biases), activation in zip(layers, ACTIVATIONS, strict=True):
-        signal = functions[activation](signal @ weights + biases)
+        signal = functions[activation](product(signal, weights) + biases)
     return ((signal - batch) ** 2).mean()
 
 
@@ -136,7 +137,7 @@ def torch_rate(data, batch_size, threads, seconds):
     )
 
 
-def jax_rate(data, batch_size, threads, seconds):
+def jax_rate(data, batch_size, threads, seconds, bfloat16=False):
     """Crossover and scoring are compiled, and children reuse the buffers of those who left.
 
     XLA copies a population that is one array, so genomes are kept apart. JAX's own generator costs
@@ -147,7 +148,14 @@ def jax_rate(data, batch_size, threads, seconds):
 
     rows, members, rng = _set_up(data)
     functions = {"relu": jax.nn.relu, "linear": lambda x: x, "logistic": jax.nn.sigmoid}
-    score = jax.jit(partial(network_loss, functions=functions))
+
+    def product(signal, weights):
+        factors = (
+            factor.astype(jnp.bfloat16) if bfloat16 else factor for factor in (signal, weights)
+        )
+        return jnp.matmul(*factors, preferred_element_type=jnp.float32)
+
+    score = jax.jit(partial(network_loss, functions=functions, product=product))
 
     def uniform(like, seed):
         x = (jnp.arange(like.size, dtype=jnp.uint32).reshape(like.shape) ^ seed) * jnp.uint32(

@@ -33,13 +33,11 @@ def pytorch(folder, count, threads):
     from evoae_rs.storage.model_file import load_model
     from torch.nn.functional import linear
 
-    from bench.torch_peer import build
-
-    model = load_model(folder)
     torch.set_grad_enabled(False)
-    encoder = build(model.parameters[:3], model.activations[:3]).eval()
     # Bare functions spare each call the modules' own overhead.
-    first, second, third = ((layer.weight, layer.bias) for layer in encoder[::2])
+    first, second, third = (
+        tuple(map(torch.tensor, layer)) for layer in load_model(folder).parameters[:3]
+    )
 
     def forward(batch):
         return linear(linear(linear(batch, *first).relu_(), *second).relu_(), *third)
@@ -81,33 +79,29 @@ def onnx(folder, count, threads):
     return min(times)
 
 
+CONTESTANTS = {"evoae-rs": ours, "PyTorch": pytorch, "onnxruntime": onnx}
+
+
 def main(options):
     from evoae_rs import Autoencoder
 
-    with TemporaryDirectory() as temporary:
-        folder, rows = Path(temporary), []
-        train, _, test = start_of(trainer_for(options.data))[2]
-        np.save(folder / "rows.npy", np.resize(test, (100_000, test.shape[1])))
-        model = Autoencoder(seconds=10, **NETWORKS["reference"]).fit(train)
-        model.save(folder / "model.safetensors")
-        model.export(folder / "encoder.onnx", "encoder")
-        for count in (1, 100_000):
-            contestants = {"evoae-rs": ours, "PyTorch": pytorch, "onnxruntime": onnx}
-            times = medians(
-                {
-                    name: partial(run, folder, count, options.threads)
-                    for name, run in contestants.items()
-                },
-                options.repeats,
-            )
-            rows.append(
-                [
-                    f"{count:,}",
-                    *times.values(),
-                    min(times["PyTorch"], times["onnxruntime"]) / times["evoae-rs"],
-                ]
-            )
-    print_table("transform, microseconds a call", ["rows", *contestants, "ratio"], rows)
+    rows = []
+    for name in ("reference", "dense"):
+        train, _, test = start_of(trainer_for(options.data, **NETWORKS[name]))[2]
+        model = Autoencoder(seconds=5, layers=NETWORKS[name]["layers"]).fit(train)
+        with TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            np.save(folder / "rows.npy", np.resize(test, (100_000, test.shape[1])))
+            model.save(folder / "model.safetensors")
+            model.export(folder / "encoder.onnx", "encoder")
+            for count in (1, 100_000):
+                timers = {
+                    library: partial(run, folder, count, options.threads)
+                    for library, run in CONTESTANTS.items()
+                }
+                own, *theirs = medians(timers, options.repeats).values()
+                rows.append([name, f"{count:,}", own, *theirs, min(theirs) / own])
+    print_table("transform, microseconds a call", ["network", "rows", *CONTESTANTS, "ratio"], rows)
     command = [Path(sys.executable).with_name("evoae-rs"), "--help"]
     print_table(
         "Start-up",

@@ -1,88 +1,74 @@
-"""Test error against wall time: our methods at their defaults, beside a tuned PyTorch Adam."""
+"""Error against time: our methods at their defaults, beside PyTorch at its best."""
 
-from functools import partial
+import math
+import os
+from itertools import pairwise
 from statistics import median
 
+from bench import rival
 from bench.common import NETWORKS, isolated, print_table, trainer_for
 
-ADAM_SETTINGS = [
-    {"rate": rate, "batch_size": batch}
-    for batch in (64, 128, 256)
-    for rate in (0.001, 0.002, 0.004, 0.008)
-]
-HEADER = ["method", "settings", "at 20%", "at 50%", "at the end", "seeds at the end"]
+#: What holds each library to AVX2.
+AVX2 = {
+    "EVOAE_SIMD": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+#: The budgets that our methods get, as shares of PyTorch's.
+SHARES = {"genewise": (1 / 6, 1 / 3, 2 / 3), "adam": (1 / 3, 2 / 3)}
+EQUAL_TIME = {"genewise": (1,)}
 
 
-def our_race(data, seconds, threads, method, **options):
-    """Return (seconds, validation, test) at ten moments."""
-    trainer, curve = (
-        trainer_for(data, method=method, seconds=seconds, threads=threads, **options),
-        [],
-    )
-    for tenth in range(1, 11):
-        status = trainer.advance(seconds * tenth / 10 - trainer.status()["seconds"] + (tenth == 10))
-        curve.append(
-            (
-                status["seconds"],
-                status["best_loss"],
-                trainer.stage.session.evaluate(trainer.plan.splits.test, None),
-            )
-        )
-    return curve
+def our_error(data, **options):
+    """Return the test MSE of a run, whose time includes its validation."""
+    trainer = trainer_for(data, **options)
+    trainer.advance(math.inf)
+    return trainer.stage.session.evaluate(trainer.plan.splits.test, None)
 
 
-def adam_race(*arguments, **options):
-    from bench import torch_peer
-
-    return torch_peer.race(*arguments, **options)
-
-
-def chosen_error(curve):
-    """Return the test error at the moment of least validation error."""
-    return min(curve, key=lambda point: point[1])[2]
-
-
-def tuned(race, candidates, seconds):
-    """Return the settings with the least validation error after a shorter race."""
-    return min(
-        candidates,
-        key=lambda settings: min(point[1] for point in isolated(race, seconds=seconds, **settings)),
-    )
+def share_needed(errors, wanted):
+    """Describe the share of the time in which we reach `wanted`, by log-log interpolation."""
+    shares = list(errors)
+    if errors[shares[0]] <= wanted:
+        return f"under {shares[0]:.2f}"
+    for short, long in pairwise(shares):
+        if errors[long] <= wanted:
+            part = math.log(errors[short] / wanted) / math.log(errors[short] / errors[long])
+            return f"{short * (long / short) ** part:.2f}"
+    return f"over {shares[-1]:.2f}"
 
 
-def compare(races, options):
-    """Run each (race, settings) under each seed in turn, and return a row of the table for each."""
-    rounds = [
-        {
-            name: isolated(race, seconds=options.seconds, seed=seed, **settings)
-            for name, (race, settings) in races.items()
-        }
-        for seed in range(options.repeats)
-    ]
-    return [
-        [
-            name,
-            ", ".join(f"{key} {value}" for key, value in settings.items()) or "defaults",
-            *(
-                median(chosen_error(found[name][:tenths]) for found in rounds)
-                for tenths in (2, 5, 10)
-            ),
-            " ".join(f"{chosen_error(found[name]):.4g}" for found in rounds),
-        ]
-        for name, (_, settings) in races.items()
-    ]
+def race(title, seconds, repeats, shares, **case):
+    """Print the median test MSE of each method at each budget. The contestants take turns."""
+    settings, found = rival.tuned(seconds, **case), {}
+    for seed in range(repeats):
+        theirs = isolated(rival.call, "race", seconds=seconds, seed=seed, **case, **settings)
+        found.setdefault("PyTorch", []).append(theirs[1])
+        for method, own in shares.items():
+            for share in own:
+                error = isolated(
+                    our_error, method=method, seconds=share * seconds, seed=seed, **case
+                )
+                found.setdefault((method, share), []).append(error)
+    wanted = median(found["PyTorch"])
+
+    def cell(errors):
+        return f"{median(errors):.4g} ({min(errors):.4g} to {max(errors):.4g})"
+
+    rows = [[f"PyTorch {settings}", f"{seconds:g} s: {cell(found['PyTorch'])}", "", ""]]
+    for method, own in shares.items():
+        errors = {share: median(found[method, share]) for share in own}
+        cells = "; ".join(f"{share * seconds:.3g} s: {cell(found[method, share])}" for share in own)
+        rows.append([method, cells, errors[own[-1]] / wanted, share_needed(errors, wanted)])
+    print_table(title, ["method", "test MSE", "last to PyTorch's", "share of its time"], rows)
 
 
 def main(options):
+    if options.avx2:
+        os.environ |= AVX2
     for network in options.networks:
-        shared = {"data": options.data, "threads": options.threads, **NETWORKS[network]}
-        adam = partial(adam_race, **shared)
-        races = {"PyTorch Adam": (adam, tuned(adam, ADAM_SETTINGS, options.seconds / 5))}
-        for method in ("genewise", "adam") if network == "reference" else ("genewise",):
-            races[method] = partial(our_race, method=method, **shared), {}
-        rows = compare(races, options)
-        print_table(
-            f"Test MSE over {options.seconds:g} s, {network} network",
-            [*HEADER, "to PyTorch"],
-            [[*row, row[4] / rows[0][4]] for row in rows],
-        )
+        case = {"data": options.data, "threads": options.threads, **NETWORKS[network]}
+        title = f"{network} network on {options.data}{', AVX2' if options.avx2 else ''}"
+        shares = EQUAL_TIME if options.avx2 or network == "step" else SHARES
+        race(title, options.seconds, options.repeats, shares, **case)

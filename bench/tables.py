@@ -1,6 +1,7 @@
-"""Default settings beside PCA of the same width, on tables of many kinds."""
+"""The defaults beside PCA of the same width and `adam` at equal time, on many kinds of table."""
 
-from statistics import median
+from functools import partial
+from statistics import geometric_mean, median
 
 import numpy as np
 from evoae_rs import Autoencoder
@@ -30,24 +31,28 @@ TABLES = {
 }
 
 
+def share_of_pca(rows, **options):
+    """Return a fit's test MSE as a share of PCA's, and its seconds."""
+    summary = Autoencoder(**options).fit(rows).summary_.row(0, named=True)
+    return summary["test_mse"] / summary["pca_mse"], summary["seconds"]
+
+
 def main(options):
     rows = []
     for name, make in TABLES.items():
-        fits = [
-            Autoencoder(random_state=seed, n_jobs=options.threads).fit(make(seed))
-            for seed in range(options.repeats)
-        ]
-        summaries = [fit.summary_.row(0, named=True) for fit in fits]
-        ratios = [summary["test_mse"] / summary["pca_mse"] for summary in summaries]
+        ours, adams, seconds = [], [], []
+        for seed in range(options.repeats):
+            fit = partial(share_of_pca, make(seed), random_state=seed, n_jobs=options.threads)
+            share, spent = fit()
+            ours.append(share)
+            seconds.append(spent)
+            adams.append(fit(method="adam", seconds=spent)[0])
+        ratios = [own / adam for own, adam in zip(ours, adams, strict=True)]
         rows.append(
-            [
-                name,
-                str(fits[0].settings_["layers"][-1]),
-                median(ratios),
-                max(ratios),
-                median(summary["seconds"] for summary in summaries),
-            ]
+            [name, median(ours), max(ours), median(seconds), median(adams), geometric_mean(ratios)]
         )
     print_table(
-        "Test MSE as a share of PCA's", ["table", "code", "median", "worst", "seconds"], rows
+        "Test MSE as a share of PCA's",
+        ["table", "median", "worst", "seconds", "adam in that time", "to adam"],
+        rows,
     )

@@ -1,45 +1,59 @@
-"""Our networks in PyTorch, trained by its fused Adam."""
+"""PyTorch at its best on our networks: fused AdamW, a warm-up, a linear decay and bfloat16.
+
+torch.compile is left out because it made these steps slower.
+"""
 
 import time
+from functools import partial
 from itertools import count
 
 import torch
-from torch import nn
+from torch.nn import functional
 
-from bench.common import start_of, trainer_for
+from bench.common import rate_of, start_of, trainer_for
+
+WARM_UP, BETAS = 0.05, (0.9, 0.99)
 
 
-class Step(nn.Module):
+def step_unit(net):
     """Hard bits forwards, and a straight-through ramp from -1 to 1 backwards."""
-
-    def forward(self, net):
-        ramp = 0.5 * nn.functional.hardtanh(net)
-        return (net > 0).float() + (ramp - ramp.detach())
+    ramp = 0.5 * functional.hardtanh(net)
+    return (net > 0).to(net.dtype) + (ramp - ramp.detach())
 
 
-MODULES = {
-    "relu": lambda: nn.ReLU(inplace=True),
-    "linear": nn.Identity,
-    "logistic": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "step": Step,
+ACTIVATIONS = {
+    "relu": torch.relu_,
+    "linear": lambda net: net,
+    "logistic": torch.sigmoid,
+    "tanh": torch.tanh,
+    "step": step_unit,
 }
 
 
-def build(parameters, activations):
-    """Return a network with these weights."""
-    modules = []
-    for (weight, bias), activation in zip(parameters, activations, strict=True):
-        linear = nn.Linear(weight.shape[1], weight.shape[0])
-        linear.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-        modules += [linear, MODULES[activation]()]
-    return nn.Sequential(*modules)
+class Network:
+    """Weights as inputs by outputs, which its products take faster than Linear's layout."""
 
+    def __init__(self, parameters, activations):
+        self.weights = [torch.tensor(weight.T.copy()).requires_grad_() for weight, _ in parameters]
+        self.biases = [torch.tensor(bias).requires_grad_() for _, bias in parameters]
+        self.activations = [ACTIVATIONS[name] for name in activations]
 
-def error(network, rows):
-    """Return the mean squared error."""
-    with torch.no_grad():
-        return nn.functional.mse_loss(network(rows), rows).item()
+    def __call__(self, values):
+        for weight, bias, activation in zip(
+            self.weights, self.biases, self.activations, strict=True
+        ):
+            values = activation(torch.addmm(bias, values, weight))
+        return values
+
+    def loss(self, rows, bfloat16=False):
+        """Return the mean squared error."""
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            outputs = self(rows)
+        return functional.mse_loss(outputs.float(), rows)
+
+    def groups(self):
+        """Return the optimizer's groups: biases do not decay."""
+        return [{"params": self.weights}, {"params": self.biases, "weight_decay": 0}]
 
 
 def set_up(data, threads, **options):
@@ -48,34 +62,46 @@ def set_up(data, threads, **options):
     torch.set_flush_denormal(True)
     torch.manual_seed(options.get("seed", 0))
     parameters, activations, splits = start_of(trainer_for(data, **options))
-    return build(parameters, activations), [torch.from_numpy(rows) for rows in splits]
+    return Network(parameters, activations), [torch.from_numpy(rows) for rows in splits]
 
 
-def steps(network, optimizer, rows, batch_size):
+def steps(loss, optimizer, rows, batch_size):
     """Take a step each time that the generator is advanced, over shuffled epochs."""
     for _ in count():
-        for chosen in torch.randperm(len(rows))[: len(rows) // batch_size * batch_size].view(
-            -1, batch_size
-        ):
-            batch = rows.index_select(0, chosen)
+        order = torch.randperm(len(rows))[: len(rows) // batch_size * batch_size]
+        for chosen in order.view(-1, batch_size):
             optimizer.zero_grad()
-            nn.functional.mse_loss(network(batch), batch).backward()
+            loss(rows.index_select(0, chosen)).backward()
             optimizer.step()
             yield
 
 
-def race(data, seconds, threads, rate, batch_size, **options):
-    """Train with a rate that falls to zero. Return (seconds, validation, test) at ten moments.
+def _trainer(data, threads, batch_size, decay, bfloat16, **options):
+    network, (train, *held_out) = set_up(data, threads, **options)
+    optimizer = torch.optim.AdamW(network.groups(), 0, BETAS, weight_decay=decay, fused=True)
+    loss = partial(network.loss, bfloat16=bfloat16)
+    # oneDNN's first choice of kernels is not counted in the time.
+    loss(train[:batch_size].clone()).backward()
+    return network, optimizer, steps(loss, optimizer, train, batch_size), held_out
 
-    Scoring is not counted in the time.
-    """
-    network, (train, validation, test) = set_up(data, threads, **options)
-    optimizer = torch.optim.Adam(network.parameters(), rate, fused=True)
-    stepper, curve, spent = steps(network, optimizer, train, batch_size), [], 0.0
-    for tenth in range(1, 11):
-        start = time.perf_counter() - spent
-        while (spent := time.perf_counter() - start) < seconds * tenth / 10:
-            optimizer.param_groups[0]["lr"] = rate * (1 - spent / seconds)
-            next(stepper)
-        curve.append((spent, error(network, validation), error(network, test)))
-    return curve
+
+def speed(data, threads, batch_size, bfloat16, **options):
+    """Return steps a second."""
+    _, optimizer, stepper, _ = _trainer(data, threads, batch_size, 0.1, bfloat16, **options)
+    for group in optimizer.param_groups:
+        group["lr"] = 0.001
+    return rate_of(partial(next, stepper), 1.5)
+
+
+def race(data, threads, rate, seconds=None, budget=None, **options):
+    """Train for some seconds or a `budget` of steps. Return validation and test MSE."""
+    network, optimizer, stepper, held_out = _trainer(data, threads, **options)
+    start = time.perf_counter()
+    for step in count():
+        spent = step / budget if budget else (time.perf_counter() - start) / seconds
+        if spent >= 1:
+            with torch.no_grad():
+                return [network.loss(rows).item() for rows in held_out]
+        for group in optimizer.param_groups:
+            group["lr"] = rate * (1 - spent) * min(1, spent / WARM_UP + 0.02)
+        next(stepper)
