@@ -137,7 +137,7 @@ def _run(folder: Path) -> Iterator[Part]:
         yield TextTable("columns", "Columns.", ["role", "names"], roles)
     yield TextTable(
         "settings",
-        "Given.",
+        "Settings.",
         ["setting", "value"],
         [[key, shown(value)] for key, value in model.settings.items()],
     )
