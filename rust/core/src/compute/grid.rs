@@ -139,6 +139,13 @@ impl Grid {
         });
     }
 
+    /// The root mean square of the values.
+    pub fn root_mean_square(&self) -> f32 {
+        let squares =
+            vectorized!(simd => sum(simd, [self], #[inline(always)] |[value]| value * value));
+        (squares / (self.rows * self.columns) as f64).sqrt() as f32
+    }
+
     pub(super) fn view(&self) -> ArrayView2<'_, f32> {
         let shape = (self.rows, self.columns).strides((self.stride(), 1));
         ArrayView2::from_shape(shape, &self.values).expect("the values fit the shape")

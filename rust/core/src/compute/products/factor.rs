@@ -112,7 +112,7 @@ impl Panel {
             store_row(simd, round_tile(simd, tile, factors, &mut sums), out);
         }
         for v in 0..V {
-            sums[v] = total::<S, true>(simd, sums[v]);
+            sums[v] = total(simd, sums[v]);
         }
         store_row(simd, scales, &mut self.scales);
         store_row(simd, sums, &mut self.sums);

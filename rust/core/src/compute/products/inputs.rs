@@ -122,14 +122,13 @@ impl Block {
                 sum = dot::<S, true>(simd, sum, word, ones(simd));
                 store(simd, word, out, first / BAND * stride + column);
             }
-            let (scale, mean) =
-                (range / unsigned_top(simd), total::<S, true>(simd, sum) / rows as f32);
+            let (scale, mean) = (range / unsigned_top(simd), total(simd, sum) / rows as f32);
             let (zero, mean) = if centred {
                 (mean, mean.mul_add(scale, low))
             } else {
                 (-low * factor, splat(simd, 0.0))
             };
-            store(simd, total::<S, true>(simd, sum), &mut self.sums, column);
+            store(simd, total(simd, sum), &mut self.sums, column);
             store(simd, scale, &mut self.scales, column);
             store(simd, zero, &mut self.zeros, column);
             store(simd, mean, &mut self.means, column);
@@ -183,8 +182,7 @@ impl Block {
                     let (zero, sum) = (self.zeros[first + i], self.sums[first + i]);
                     let shift = if flip == 0 { 0.0 } else { 128.0 };
                     let sums = load(simd, &self.sums, group.start + v * S::f32s::LEN);
-                    let overlap = (zeros[v] - shift)
-                        .mul_add(-sum, total::<S, true>(simd, tile[i][v]))
+                    let overlap = (zeros[v] - shift).mul_add(-sum, total(simd, tile[i][v]))
                         - zeros[v].mul_add(-(rows as f32), sums) * zero;
                     tile[i][v] = overlap * scales[v] * self.scales[first + i];
                 }
@@ -209,8 +207,7 @@ impl Block {
         let (scales, sums) = (load_row::<S, V>(simd, scales), load_row::<S, V>(simd, sums));
         for i in 0..if INT8 { BAND } else { 0 } {
             for v in 0..V {
-                let sum =
-                    sums[v].mul_add(-self.zeros[first + i], total::<S, true>(simd, tile[i][v]));
+                let sum = sums[v].mul_add(-self.zeros[first + i], total(simd, tile[i][v]));
                 tile[i][v] = sum * self.scales[first + i] * scales[v];
             }
         }

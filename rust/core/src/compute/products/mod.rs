@@ -241,7 +241,7 @@ fn finish<S: Simd, const INT8: bool, const V: usize>(
     );
     for v in 0..V {
         sums[v] = match INT8 {
-            true => (bytes[v].mul_add(-facts[1], total::<S, true>(simd, sums[v])) * facts[0])
+            true => (bytes[v].mul_add(-facts[1], total(simd, sums[v])) * facts[0])
                 .mul_add(scales[v], offsets[v]),
             false => sums[v] + offsets[v],
         };

@@ -219,8 +219,7 @@ impl Sweep<'_> {
                 let mut row = load_row::<S, V>(simd, &band[i * stride..]);
                 for v in 0..V {
                     row[v] = match INT8 {
-                        true => (total::<S, true>(simd, tile[i][v]) - offsets[v])
-                            .mul_add(scales[v], row[v]),
+                        true => (total(simd, tile[i][v]) - offsets[v]).mul_add(scales[v], row[v]),
                         false => row[v] + tile[i][v],
                     };
                     tile[i][v] = row[v].min(limits[v]).max(-limits[v]);
@@ -236,7 +235,7 @@ impl Sweep<'_> {
             }
         }
         for v in 0..V {
-            sums[v] = total::<S, true>(simd, sums[v]);
+            sums[v] = total(simd, sums[v]);
         }
         store_row(simd, sums, &mut self.residual_bytes.sums);
     }

@@ -81,10 +81,10 @@ pub fn value<S: Simd, const INT8: bool>(simd: S, word: S::f32s, place: usize) ->
     if INT8 { signed_byte(simd, word, place as u32).to_float() } else { word }
 }
 
-/// A finished sum of [`dot`], as floats.
+/// A finished sum of [`dot`] on bytes, as floats.
 #[inline(always)]
-pub fn total<S: Simd, const INT8: bool>(_: S, sum: S::f32s) -> S::f32s {
-    if INT8 { sum.bitcast::<S::i32s>().to_float() } else { sum }
+pub fn total<S: Simd>(_: S, sum: S::f32s) -> S::f32s {
+    sum.bitcast::<S::i32s>().to_float()
 }
 
 /// A word of four ones, whose dot product with another adds up its bytes.

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 
 use super::search::line_search;
 use super::tuning::Tuning;
-use crate::compute::grid::{Grid, sum};
+use crate::compute::grid::Grid;
 use crate::compute::products::{Columns, Contest, Inputs, load_row, store_row, sweep};
 use crate::compute::simd::{load, prefetch_row, splat, steps, store, width};
 use crate::ga::crossover::{Crossover, Margin};
@@ -47,9 +47,7 @@ pub struct Rules<'a> {
 impl Rules<'_> {
     /// Breeds a group's child towards its `moves`, which are used up. It replaces the oldest parent.
     pub fn breed(self, parents: &mut [Grid], moves: &mut Grid, key: Key) {
-        let squares =
-            vectorized!(simd => sum(simd, [moves], #[inline(always)] |[wanted]| wanted * wanted));
-        let size = self.gain * (squares / (moves.rows() * moves.columns()) as f64).sqrt() as f32;
+        let size = self.gain * moves.root_mean_square();
         let ([a, b, c, d], bias_steps) = (self.phi, self.choose_biases(moves, size));
         let margin = Crossover::Mmx([a * size, b, c, d]).margin(self.span);
         vectorized!(simd => moves.update(simd, [], #[inline(always)] |column, wanted, []| {

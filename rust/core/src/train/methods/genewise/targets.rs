@@ -115,12 +115,9 @@ impl Targets<'_> {
 
 /// Gives moves this root mean square, unless all are zero, and returns it.
 fn rescale(moves: &mut Grid, size: f32) -> f32 {
-    vectorized!(simd => {
-        let squares = sum(simd, [moves], #[inline(always)] |[step]| step * step);
-        let found = (squares / (moves.rows() * moves.columns()) as f64).sqrt() as f32;
-        let factor = if found > 0.0 { size / found } else { 0.0 };
-        moves.update(simd, [], #[inline(always)] |_, step, []| step * factor);
-    });
+    let found = moves.root_mean_square();
+    let factor = if found > 0.0 { size / found } else { 0.0 };
+    vectorized!(simd => moves.update(simd, [], #[inline(always)] |_, step, []| step * factor));
     size
 }
 
