@@ -13,15 +13,17 @@ GENERATIONS = 1000
 #: Changes to the core's `Tuning`.
 CHANGES = {
     "the defaults": {},
-    "no extrapolation, and 4 times the gain": {"extrapolation": 0, "gain": 1.3},
+    "no extrapolation, and 4 times the gain": {"extrapolation": 0, "gain": 0.84},
     "one probe a gene": {"gene_probes": 1},
     "six probes a gene": {"gene_probes": 6},
     "no growth of MMX's interval": {"growth": 0},
     "a tenth of its least width": {"width": 1},
-    "no step penalty": {"step_penalty": 0.01, "most_fitted": 1},
+    "no step penalty": {"step_penalty": 0.003},
     "no weight penalty": {"weight_penalty": 0},
+    "a weight penalty that cools only as the moves do": {"penalty_cooling": 1},
     "no centring": {"centred_from": 10**9},
-    "a tenth of the hidden penalty": {"hidden_penalty": 6},
+    "a tenth of the hidden penalty": {"hidden_penalty": 40},
+    "no normalising of each neuron's moves": {"normalising_floor": 1e9},
     "no warm-up": {"warm_up": 0},
     "no cooling": {"move_cooling": 0},
 }

@@ -148,7 +148,7 @@ impl Twin<'_> {
         let (layer, inputs, gain) = (
             &self.network.layers[index],
             &self.inputs[index],
-            f64::from(self.strengths.gain * self.tuning.layer_gain(self.network, index, ROWS)),
+            f64::from(self.strengths.gain * self.tuning.layer_gain(self.network, index)),
         );
         let means: Vec<f64> = (0..layer.inputs)
             .map(|input| inputs.iter().map(|row| row[input]).sum::<f64>() / ROWS as f64)
@@ -166,6 +166,10 @@ impl Twin<'_> {
             .flat_map(|group| group.clone().map(move |neuron| (group.clone(), neuron)))
         {
             let size = gain * rms(moves.iter().flat_map(|row| &row[group.clone()]));
+            let share = (gain * rms(moves.iter().map(|row| &row[neuron])) / size).powi(2);
+            let floor = f64::from(self.tuning.normalising_floor);
+            let hidden = index + 1 < self.nets.len();
+            let gain = if hidden { gain * ((1.0 + floor) / (share + floor)).sqrt() } else { gain };
             let mut residual: Vec<f64> = moves.iter().map(|row| -gain * row[neuron]).collect();
             let bias_step = search(size, self.tuning.bias_probes, |step| {
                 residual.iter().map(|miss| (miss + step).powi(2)).sum()
@@ -183,7 +187,8 @@ impl Twin<'_> {
                     |step| {
                         let misses = (0..ROWS)
                             .map(|row| (residual[row] + step * centred(row, input)).powi(2));
-                        let penalties = f64::from(self.tuning.step_penalty) * step * step
+                        let per_row = layer.inputs as f64 / ROWS as f64;
+                        let penalties = f64::from(self.tuning.step_penalty) * per_row * step * step
                             + f64::from(self.strengths.weight_penalty)
                                 * (self.centre[gene] + step).powi(2);
                         misses.sum::<f64>() + mean_norm * penalties

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
 use super::buffer::Buffer;
-use super::simd::{first_lanes, load, splat, steps, store, width};
+use super::simd::{first_lanes, load, prefetch_row, splat, steps, store, width};
 use crate::vectorized;
 
 /// The rows that a kernel takes at a time.
@@ -108,6 +108,12 @@ impl Grid {
         &mut self.values[start..]
     }
 
+    /// Asks for the start of a row to be fetched. The row need not exist.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        prefetch_row(self.values.as_ptr().wrapping_add(row * self.stride()));
+    }
+
     /// The rows, each with its padding.
     pub fn padded(&self) -> &[f32] {
         &self.values[..self.rows * self.stride()]
@@ -128,11 +134,21 @@ impl Grid {
 
     /// Writes the mean of each column.
     pub fn column_means(&self, means: &mut [f32]) {
+        self.column_moments::<false>(means);
+    }
+
+    /// Writes the mean square of each column.
+    pub fn column_mean_squares(&self, means: &mut [f32]) {
+        self.column_moments::<true>(means);
+    }
+
+    fn column_moments<const SQUARED: bool>(&self, means: &mut [f32]) {
         vectorized!(simd => for column in steps(simd, self.columns) {
             let (values, mut sums) = (&self.values[..], [splat(simd, 0.0); BAND]);
             for first in (0..self.rows).step_by(BAND) {
                 for row in 0..BAND {
-                    sums[row] += load(simd, values, (first + row) * self.stride() + column);
+                    let value = load(simd, values, (first + row) * self.stride() + column);
+                    sums[row] += if SQUARED { value * value } else { value };
                 }
             }
             store(simd, ((sums[0] + sums[1]) + (sums[2] + sums[3])) / self.rows as f32, means, column);

@@ -8,7 +8,7 @@ use super::tile::{Left, Tile, for_panel, for_precision, load_row, product, store
 use super::words::{self, dot, factor_for, ones, total, unsigned_top};
 use crate::compute::buffer::grow;
 use crate::compute::grid::{BAND, Grid, with_scratch};
-use crate::compute::simd::{load, prefetch_row, splat, steps, store};
+use crate::compute::simd::{load, splat, steps, store};
 use crate::compute::threads::{Stop, TOUCH, parallel_for};
 use crate::vectorized;
 
@@ -218,7 +218,7 @@ impl Block {
     #[inline(always)]
     pub fn prefetch(&self, part: usize) {
         for grid in [&self.by_input, &self.overlaps] {
-            prefetch_row(grid.padded().as_ptr().wrapping_add(part * BLOCK));
+            grid.prefetch(part);
         }
     }
 

@@ -6,7 +6,7 @@ use super::search::line_search;
 use super::tuning::Tuning;
 use crate::compute::grid::Grid;
 use crate::compute::products::{Columns, Contest, Inputs, load_row, store_row, sweep};
-use crate::compute::simd::{load, prefetch_row, splat, steps, store, width};
+use crate::compute::simd::{load, splat, steps, store, width};
 use crate::ga::crossover::{Crossover, Margin};
 use crate::random::Key;
 use crate::vectorized;
@@ -37,6 +37,8 @@ pub struct Rules<'a> {
     pub span: f32,
     /// What the neurons' moves are multiplied by.
     pub gain: f32,
+    /// Whether they are hidden neurons, whose moves are first normalised.
+    pub hidden: bool,
     /// A step of s costs `step_penalty` s^2, and a weight of w costs `weight_penalty` w^2.
     pub step_penalty: f32,
     pub weight_penalty: f32,
@@ -47,11 +49,11 @@ pub struct Rules<'a> {
 impl Rules<'_> {
     /// Breeds a group's child towards its `moves`, which are used up. It replaces the oldest parent.
     pub fn breed(self, parents: &mut [Grid], moves: &mut Grid, key: Key) {
-        let size = self.gain * moves.root_mean_square();
-        let ([a, b, c, d], bias_steps) = (self.phi, self.choose_biases(moves, size));
+        let (gains, size) = self.gains(moves);
+        let ([a, b, c, d], bias_steps) = (self.phi, self.choose_biases(moves, &gains, size));
         let margin = Crossover::Mmx([a * size, b, c, d]).margin(self.span);
         vectorized!(simd => moves.update(simd, [], #[inline(always)] |column, wanted, []| {
-            wanted.mul_add(-self.gain, load(simd, &bias_steps, column))
+            wanted.mul_add(-load(simd, &gains, column), load(simd, &bias_steps, column))
         }));
         let shifts =
             sweep(self.inputs, self.order, moves, &mut Genes { rules: self, margin, parents, key });
@@ -65,12 +67,25 @@ impl Rules<'_> {
         parents.rotate_left(1);
     }
 
-    /// Probes each bias for the step that brings its neuron closest to moves of this size.
-    fn choose_biases(self, moves: &Grid, size: f32) -> Columns {
+    /// Returns what each neuron's moves are multiplied by, and about the size that they then have.
+    fn gains(self, moves: &Grid) -> (Columns, f32) {
+        let (mut gains, neurons): (Columns, _) = ([0.0; _], moves.columns());
+        moves.column_mean_squares(&mut gains);
+        let usual = gains[..neurons].iter().sum::<f32>() / neurons as f32;
+        let floor = self.tuning.normalising_floor;
+        for gain in &mut gains[..neurons] {
+            let share = if self.hidden { *gain / usual.max(f32::MIN_POSITIVE) } else { 1.0 };
+            *gain = self.gain * ((1.0 + floor) / (share + floor)).sqrt();
+        }
+        (gains, self.gain * usual.sqrt())
+    }
+
+    /// Probes each bias for the step that brings its neuron closest to its moves times its gain.
+    fn choose_biases(self, moves: &Grid, gains: &Columns, size: f32) -> Columns {
         let mut found: Columns = [0.0; _];
         moves.column_means(&mut found);
         vectorized!(simd => for at in steps(simd, moves.columns()) {
-            let pull = load(simd, &found, at) * (-2.0 * self.gain);
+            let pull = load(simd, &found, at) * load(simd, gains, at) * -2.0;
             let [step] = line_search(simd, [splat(simd, size)], self.tuning.bias_probes, #[inline(always)] |_, step| {
                 step * step.mul_add(1.0 + self.bias_penalty, pull)
             });
@@ -91,12 +106,7 @@ impl Contest for Genes<'_> {
     #[inline(always)]
     fn prefetch(&self, input: usize) {
         for parent in &*self.parents {
-            prefetch_row(
-                parent
-                    .padded()
-                    .as_ptr()
-                    .wrapping_add(input * parent.columns().next_multiple_of(16)),
-            );
+            parent.prefetch(input);
         }
     }
 

@@ -153,9 +153,10 @@ impl Genewise {
         let [a, b, c, d] = self.settings.phi;
         let rules = |index: usize| {
             let (plan, gain) =
-                (&self.layers[index], strengths.gain * tuning.layer_gain(network, index, rows));
+                (&self.layers[index], strengths.gain * tuning.layer_gain(network, index));
             // A step that makes a move of size 1 along a usual input, in starting deviations.
             let width = tuning.width / (plan.mean_norm.sqrt() * plan.deviation).max(1e-20);
+            let row_norm = plan.mean_norm * network.layers[index].inputs as f32 / rows as f32;
             Rules {
                 tuning,
                 inputs: self.batch.inputs(index),
@@ -163,14 +164,11 @@ impl Genewise {
                 phi: [a * width, b * tuning.growth, c, d],
                 span: plan.span,
                 gain,
-                step_penalty: tuning.step_penalty * plan.mean_norm,
+                hidden: index + 1 < network.layers.len(),
+                step_penalty: tuning.step_penalty * row_norm,
                 weight_penalty: strengths.weight_penalty * plan.mean_norm,
                 // Uncentred inputs compete with the bias, which then takes only its share.
-                bias_penalty: if centred {
-                    0.0
-                } else {
-                    plan.mean_norm * network.layers[index].inputs as f32 / rows as f32
-                },
+                bias_penalty: if centred { 0.0 } else { row_norm },
             }
         };
         let undo = (rows > UNDOABLE_FROM).then(|| self.parents.clone());

@@ -21,9 +21,10 @@ pub struct Tuning {
     pub growth: f32,
     /// The probes of a gene: MMX's twins, and then the winner again at half the distance.
     pub gene_probes: usize,
-    /// A step of s costs this times s^2, in units of the layer's mean squared input.
+    /// A step of s costs this times s^2, in units of a row's squared length. So the more inputs a
+    /// layer has for each row of the batch, and the more noise it could fit, the dearer its steps.
     pub step_penalty: f32,
-    /// A weight of w costs this times w^2 at the start, in the same units.
+    /// A weight of w costs this times w^2 at the start, in units of an input's squared length.
     pub weight_penalty: f32,
     /// From this many rows on, inputs are centred. Centring a smaller batch would waste much of it.
     pub centred_from: usize,
@@ -32,15 +33,18 @@ pub struct Tuning {
 
     /// The share of its move that a neuron's genes are asked to make.
     pub gain: f32,
-    /// What that is multiplied by in every layer if the outputs do not saturate.
+    /// What that is multiplied by in the top layer.
+    pub top_gain: f32,
+    /// And in every layer if the outputs do not saturate.
     pub linear_gain: f32,
     /// And in a step layer and those below it, where bold moves make the bits flicker.
     pub step_gain: f32,
     /// What a step layer anywhere leaves of every layer's moves, and of the weight penalty, which
     /// would pull the bits towards their thresholds.
     pub step_caution: (f32, f32),
-    /// A layer with so many inputs that it could meet more than this share of any targets gets less.
-    pub most_fitted: f32,
+    /// Neighbouring hidden neurons' moves are normalised to one size, so that none is driven dead or
+    /// left idle. This share of their mean square is added to each one's own, which limits the boost.
+    pub normalising_floor: f32,
 
     /// The probes of an output's move, and the first one's size in moves of the expected size.
     pub output_probes: (usize, f32),
@@ -59,6 +63,8 @@ pub struct Tuning {
     pub warm_up: f32,
     /// Moves shrink as the share of the budget left, to this power.
     pub move_cooling: f32,
+    /// The weight penalty shrinks as the moves do, to this power, so that the end fits only the data.
+    pub penalty_cooling: f32,
     /// The least share of the budget that counts as left.
     pub coldest: f32,
 
@@ -68,8 +74,6 @@ pub struct Tuning {
     pub few_rows: (f32, f32),
     /// Below this many rows in a batch they shrink as its share of those, to this power.
     pub small_batch: (f32, f32),
-    /// The weight penalty shrinks as these and setbacks shrink the moves, to this power.
-    pub cautious_penalty: f32,
 
     /// The weight of a new batch loss in the smoothed loss, and in its noise.
     pub smoothing: (f64, f64),
@@ -83,33 +87,34 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            extrapolation: 0.87,
+            extrapolation: 0.9,
             span: 100.0,
             width: 10.0,
             growth: 0.3,
             gene_probes: 3,
-            step_penalty: 2.0,
-            weight_penalty: 0.0013,
+            step_penalty: 0.6,
+            weight_penalty: 0.0011,
             centred_from: 8,
             bias_probes: 8,
-            gain: 0.33,
-            linear_gain: 0.45,
+            gain: 0.21,
+            top_gain: 0.5,
+            linear_gain: 0.63,
             step_gain: 0.3,
             step_caution: (0.45, 0.3),
-            most_fitted: 0.5,
+            normalising_floor: 0.05,
             output_probes: (4, 4.5),
-            output_penalty: 0.07,
+            output_penalty: 0.3,
             cross_entropy_penalty: 5.0,
             hidden_probes: (3, 2.6),
-            hidden_penalty: 60.0,
+            hidden_penalty: 400.0,
             handed_down: 0.8,
             warm_up: 0.05,
-            move_cooling: 0.65,
+            move_cooling: 0.8,
+            penalty_cooling: 2.5,
             coldest: 0.01,
             plenty_of_rows: 40_000.0,
-            few_rows: (0.4, 0.3),
-            small_batch: (256.0, 0.5),
-            cautious_penalty: 0.8,
+            few_rows: (0.2, 0.3),
+            small_batch: (256.0, 0.25),
             smoothing: (0.15, 0.02),
             setback: (1.15, 2.5),
             backoff: (0.6, 0.2),
@@ -144,10 +149,7 @@ impl Tuning {
         let (gain, penalty) = if has_steps(network, 0) { self.step_caution } else { (1.0, 1.0) };
         Strengths {
             gain: self.gain * gain * cooling * caution,
-            weight_penalty: self.weight_penalty
-                * penalty
-                * cooling
-                * caution.powf(self.cautious_penalty),
+            weight_penalty: self.weight_penalty * penalty * cooling.powf(self.penalty_cooling),
         }
     }
 
@@ -156,14 +158,11 @@ impl Tuning {
         if loss == Loss::CrossEntropy { self.cross_entropy_penalty } else { self.output_penalty }
     }
 
-    /// What the gain of layer `index` is multiplied by, with this many rows in a batch.
-    pub fn layer_gain(&self, network: &Network, index: usize, batch: usize) -> f32 {
-        let layer = &network.layers[index];
-        let stepped = index + 1 < network.layers.len() && has_steps(network, index);
-        // About this share of any targets can be met, their noise included.
-        let fitted = layer.inputs as f32 / (layer.inputs as f32 + self.step_penalty * batch as f32);
-        (self.most_fitted / fitted).min(1.0)
-            * if stepped { self.step_gain } else { 1.0 }
+    /// What the gain of layer `index` is multiplied by.
+    pub fn layer_gain(&self, network: &Network, index: usize) -> f32 {
+        let hidden = index + 1 < network.layers.len();
+        (if hidden { 1.0 } else { self.top_gain })
+            * if hidden && has_steps(network, index) { self.step_gain } else { 1.0 }
             * if network.top().activation.unit() > 1.0 { 1.0 } else { self.linear_gain }
     }
 }
