@@ -16,7 +16,7 @@ if __name__ == "__main__":
         help="`all` is every comparison with a peer",
     )
     parser.add_argument(
-        "--data", default="mnist", help="MNIST or the like: a name or a folder of IDX files"
+        "--data", default="mnist", help="a name, or a folder of IDX files or of JPEG photographs"
     )
     parser.add_argument(
         "--seconds", type=float, default=30, help="the budget of a race for the least error"

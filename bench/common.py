@@ -4,6 +4,7 @@ import multiprocessing
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from evoae_rs.data.dataset import Dataset
@@ -30,10 +31,32 @@ def mixed(source):
     return dataset
 
 
+def patches(photographs, side=16):
+    """Return square colour patches that do not overlap: 60,000 to train on, and 10,000 to test."""
+    from PIL import Image
+
+    found = []
+    for path in photographs:
+        image = np.asarray(Image.open(path).convert("RGB"))
+        down, across = image.shape[0] // side, image.shape[1] // side
+        grid = image[: down * side, : across * side].reshape(down, side, across, side, 3)
+        found.append(grid.swapaxes(1, 2).reshape(-1, side, side, 3))
+    shuffled = np.random.default_rng(0).permutation(np.concatenate(found))
+    dataset = Dataset.of_array(shuffled[10_000:70_000])
+    dataset.test = Dataset.of_array(shuffled[:10_000])
+    return dataset
+
+
+def images(data):
+    """Read what `--data` names."""
+    photographs = sorted(Path(data).glob("*.jpg"))
+    return patches(photographs) if photographs else load(data, Given())
+
+
 def trainer_for(data, dense=False, **options):
     """Return our trainer at generation 0. Peers take their rows and starting weights from it."""
     settings = Given(**parse(options))
-    dataset = load(data, settings) if isinstance(data, str) else data
+    dataset = images(data) if isinstance(data, str) else data
     dataset = mixed(dataset) if dense else dataset
     return Trainer(make_plan(settings, dataset, None))
 
@@ -93,8 +116,6 @@ def print_table(title, header, rows):
 
 def peak_megabytes():
     """Return this process's peak resident memory. Linux only."""
-    from pathlib import Path
-
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
 
 
