@@ -133,7 +133,12 @@ impl Genewise {
     }
 
     /// Sweeps every neuron's genes towards its targets, and packs the new parents' centre.
-    fn select_genes(&mut self, generation: &Generation, strengths: Strengths) -> Result<()> {
+    fn select_genes(
+        &mut self,
+        generation: &Generation,
+        strengths: Strengths,
+        loss: f64,
+    ) -> Result<()> {
         let Generation { network, number, precision, stop, .. } = *generation;
         let (tuning, rows) = (&self.settings.tuning, self.batch.rows());
         let centred = rows >= tuning.centred_from;
@@ -150,6 +155,10 @@ impl Genewise {
             plan.order.shuffle(&mut key(Purpose::Order, index).rng());
             plan.mean_norm = self.batch.inputs(index).mean_norm();
         }
+        let rebuilds = self.loss == Loss::Mse && network.inputs() == network.top().outputs;
+        let variance = self.layers[0].mean_norm / rows as f32;
+        let noisiness =
+            if rebuilds && centred { tuning.noisiness(loss as f32, variance) } else { 1.0 };
         let [a, b, c, d] = self.settings.phi;
         let rules = |index: usize| {
             let (plan, gain) =
@@ -165,8 +174,8 @@ impl Genewise {
                 span: plan.span,
                 gain,
                 hidden: index + 1 < network.layers.len(),
-                step_penalty: tuning.step_penalty * row_norm,
-                weight_penalty: strengths.weight_penalty * plan.mean_norm,
+                step_penalty: noisiness * tuning.step_penalty * row_norm,
+                weight_penalty: noisiness * strengths.weight_penalty * plan.mean_norm,
                 // Uncentred inputs compete with the bias, which then takes only its share.
                 bias_penalty: if centred { 0.0 } else { row_norm },
             }
@@ -202,7 +211,7 @@ impl Method for Genewise {
             &self.backoff,
         );
         let loss = self.find_targets(&generation)?;
-        self.select_genes(&generation, strengths)?;
+        self.select_genes(&generation, strengths, loss)?;
         self.losses[0] = loss;
         self.losses.rotate_left(1);
         self.backoff.observe(loss, &self.settings.tuning);

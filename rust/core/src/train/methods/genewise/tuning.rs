@@ -26,6 +26,9 @@ pub struct Tuning {
     pub step_penalty: f32,
     /// A weight of w costs this times w^2 at the start, in units of an input's squared length.
     pub weight_penalty: f32,
+    /// Penalties keep noise out. Once an autoencoder's squared error is under the first share of the
+    /// data's variance, both shrink in proportion to it, to no less than the second share of them.
+    pub little_noise: (f32, f32),
     /// From this many rows on, inputs are centred. Centring a smaller batch would waste much of it.
     pub centred_from: usize,
     /// The probes of a bias.
@@ -94,6 +97,7 @@ impl Default for Tuning {
             gene_probes: 3,
             step_penalty: 0.6,
             weight_penalty: 0.0011,
+            little_noise: (0.05, 0.1),
             centred_from: 8,
             bias_probes: 8,
             gain: 0.21,
@@ -113,7 +117,7 @@ impl Default for Tuning {
             penalty_cooling: 2.5,
             coldest: 0.01,
             plenty_of_rows: 40_000.0,
-            few_rows: (0.2, 0.3),
+            few_rows: (0.2, 0.45),
             small_batch: (256.0, 0.25),
             smoothing: (0.15, 0.02),
             setback: (1.15, 2.5),
@@ -151,6 +155,11 @@ impl Tuning {
             gain: self.gain * gain * cooling * caution,
             weight_penalty: self.weight_penalty * penalty * cooling.powf(self.penalty_cooling),
         }
+    }
+
+    /// What the penalties on genes are multiplied by, at this mean squared error and variance.
+    pub fn noisiness(&self, error: f32, variance: f32) -> f32 {
+        (error / (self.little_noise.0 * variance)).min(1.0).max(self.little_noise.1)
     }
 
     /// The penalty on an output's move under a loss.
@@ -206,6 +215,13 @@ impl Backoff {
 #[cfg(test)]
 mod tests {
     use super::{Backoff, Tuning};
+
+    #[test]
+    fn penalties_follow_a_small_error_within_their_limits() {
+        let at = |error, variance| Tuning::default().noisiness(error, variance);
+        assert!((at(0.05, 2.0) - 0.5).abs() < 1e-6);
+        assert_eq!([at(1.0, 2.0), at(1e-9, 2.0), at(0.0, 0.0)], [1.0, 0.1, 1.0]);
+    }
 
     #[test]
     fn only_a_rise_beyond_the_noise_is_a_setback() {
