@@ -5,7 +5,17 @@ import os
 from importlib import import_module
 
 COMPARISONS = ("ga", "small_ga", "adam", "inference", "anomaly", "quality", "strategies")
-CHECKS = ("tables", "ablation", "precision", "growth", "streaming", "features", "soak", "old_cpu")
+CHECKS = (
+    "tables",
+    "reading",
+    "ablation",
+    "precision",
+    "growth",
+    "streaming",
+    "features",
+    "soak",
+    "old_cpu",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
@@ -16,7 +26,7 @@ if __name__ == "__main__":
         help="`all` is every comparison with a peer",
     )
     parser.add_argument(
-        "--data", default="mnist", help="a name, or a folder of IDX files or of JPEG photographs"
+        "--data", default="mnist", help="a name, or a folder of IDX, JPEG or WAV files"
     )
     parser.add_argument(
         "--seconds", type=float, default=30, help="the budget of a race for the least error"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from evoae_rs.data.dataset import Dataset
+from evoae_rs.data.rows import windows
 from evoae_rs.data.sources import load
 from evoae_rs.settings import Given, parse
 from evoae_rs.training.plan import make_plan
@@ -47,16 +48,35 @@ def patches(photographs, side=16):
     return dataset
 
 
-def images(data):
+def spectra(recordings, frames=5):
+    """Return log spectra of a few frames in a row. Every tenth recording gives the test rows."""
+    from scipy.io import wavfile
+    from scipy.signal import spectrogram
+
+    found = []
+    for path in recordings:
+        power = spectrogram(wavfile.read(path)[1].astype(float), nperseg=256, noverlap=128)[2]
+        steps = np.log(power.T + 1e-3).astype(np.float32)
+        found.append(
+            windows(steps, frames) if len(steps) >= frames else steps[:0].repeat(frames, 1)
+        )
+    dataset = Dataset.of_array(np.concatenate([own for i, own in enumerate(found) if i % 10]))
+    dataset.test = Dataset.of_array(np.concatenate(found[::10]))
+    return dataset
+
+
+def read(data):
     """Read what `--data` names."""
-    photographs = sorted(Path(data).glob("*.jpg"))
-    return patches(photographs) if photographs else load(data, Given())
+    if photographs := sorted(Path(data).glob("*.jpg")):
+        return patches(photographs)
+    recordings = sorted(Path(data).rglob("*.wav"))
+    return spectra(recordings) if recordings else load(data, Given())
 
 
 def trainer_for(data, dense=False, **options):
     """Return our trainer at generation 0. Peers take their rows and starting weights from it."""
     settings = Given(**parse(options))
-    dataset = images(data) if isinstance(data, str) else data
+    dataset = read(data) if isinstance(data, str) else data
     dataset = mixed(dataset) if dense else dataset
     return Trainer(make_plan(settings, dataset, None))
 

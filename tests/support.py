@@ -10,6 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from evoae_rs.data.roles import assign_roles
+from evoae_rs.data.sources import load
+from evoae_rs.settings import Given
+from evoae_rs.settings.options import Reading
+from evoae_rs.training.plan import data_settings
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
@@ -34,6 +39,15 @@ def sensors(rows, columns=20, seed=0):
     return np.cos(rng.uniform(-1.5, 1.5, (rows, 3)) @ mixing + np.arange(columns)) + rng.normal(
         0, 0.05, (rows, columns)
     )
+
+
+def read(path, content=None, **options):
+    """Return a file's feature names and values."""
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    dataset = load(str(path), Reading(**options))
+    columns = assign_roles(dataset, data_settings(Given()))
+    return list(columns.features), dataset.values(columns, "mean")[0]
 
 
 def facts_of(path):

@@ -12,17 +12,7 @@ import xlsxwriter
 from evoae_rs.data import downloads
 from evoae_rs.data.sources import load
 from evoae_rs.settings.options import Reading
-from support import idx_bytes
-
-
-def read(path, content=None, **options):
-    """Return a file's feature names and values."""
-    if content is not None:
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    dataset = load(str(path), Reading(**options))
-    columns = dataset.choose(None, (), None)
-    return list(columns.features), dataset.values(columns, "mean")[0]
-
+from support import idx_bytes, read
 
 VARIATIONS = {
     "clean": lambda text: text,
@@ -74,8 +64,8 @@ def test_a_workbook_with_a_title_reads_exactly(table, tmp_path):
         sheet.write(1, 1, "Plant 7")
         for place, row in enumerate([table.columns, *table.rows()]):
             sheet.write_row(place + 3 + (place > 9), 1, row)
-        book.add_worksheet("notes").write(0, 0, "nothing")
-    with pytest.raises(ValueError, match=r"log, notes.*--sheet"):
+        book.add_worksheet("older").write_column(0, 0, ["s0", 1, 2])
+    with pytest.raises(ValueError, match=r"log, older.*--sheet"):
         read(tmp_path / "t.xlsx")
     names, values = read(tmp_path / "t.xlsx", sheet="log")
     assert names == table.columns[2:]
@@ -120,7 +110,6 @@ def test_ids_times_and_labels_are_not_features(table, tmp_path):
         ("a,b\n", "no rows"),
         ("", "no rows"),
         ("a,b\nx,y\nz,w\n", "none of the columns"),
-        ("°C,b\n1,2\n".encode("latin-1"), "UTF-8"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(content, message, tmp_path):
@@ -164,7 +153,7 @@ def test_a_header_that_claims_too_much_is_refused_and_nothing_is_unpickled(tmp_p
     with pytest.raises(ValueError, match="header claims"):
         read(tmp_path / "big.npy")
     np.save(tmp_path / "objects.npy", np.array([[{}]]))
-    with pytest.raises(ValueError, match="Object arrays"):
+    with pytest.raises(ValueError, match="never unpickled"):
         read(tmp_path / "objects.npy")
 
 

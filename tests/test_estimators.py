@@ -174,7 +174,7 @@ def test_rows_of_ordinary_norm_that_break_a_correlation_are_found_and_explained(
     train, clean, broken = np.split(table, [9000, 15_000])
     places = np.arange(len(broken)), rng.integers(20, size=len(broken))
     broken[places] -= np.copysign(1.0, broken[places])
-    detector, pca = AnomalyDetector().fit(train), PCA(4).fit(train)
+    detector, pca = AnomalyDetector(split=(70, 30, 0)).fit(train), PCA(4).fit(train)
     rows, labels = table[9000:], np.arange(7000) >= 6000
     scores = [
         -detector.score_samples(rows),

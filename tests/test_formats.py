@@ -10,9 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 from evoae_rs import Autoencoder, Classifier
-from evoae_rs.data.sources import load
 from evoae_rs.experiments.spec import BUILT_IN, read_spec
-from evoae_rs.settings.options import Reading
 from evoae_rs.storage.checkpoint import Checkpoint
 from evoae_rs.storage.run_folder import read_config
 from evoae_rs.storage.tensors import checksum
@@ -20,7 +18,7 @@ from evoae_rs.storage.versions import FORMAT_VERSION
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
-from support import METHODS, facts_of, idx_bytes, numpy_errors, summary_of
+from support import METHODS, facts_of, idx_bytes, numpy_errors, read, summary_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CURRENT = FIXTURES / f"format-{FORMAT_VERSION}"
@@ -176,11 +174,6 @@ def saved(save, array):
     return file.getvalue()
 
 
-def use_data(path):
-    dataset = load(str(path), Reading())
-    return dataset.values(dataset.choose(None, (), None), "mean")
-
-
 def use_model(path):
     return Autoencoder.load(path).reconstruction_error(np.ones((2, 4)))
 
@@ -192,11 +185,11 @@ def use_checkpoint(path):
 
 IMAGES = np.arange(60).reshape(5, 4, 3)
 READERS = {
-    "rows.idx": (lambda: idx_bytes(IMAGES), use_data),
-    "rows.idx.gz": (lambda: idx_bytes(IMAGES, packed=True), use_data),
-    "rows.npy": (lambda: saved(np.save, IMAGES), use_data),
-    "rows.npz": (lambda: saved(np.savez_compressed, IMAGES), use_data),
-    "rows.csv": ((CURRENT / "table.csv").read_bytes, use_data),
+    "rows.idx": (lambda: idx_bytes(IMAGES), read),
+    "rows.idx.gz": (lambda: idx_bytes(IMAGES, packed=True), read),
+    "rows.npy": (lambda: saved(np.save, IMAGES), read),
+    "rows.npz": (lambda: saved(np.savez_compressed, IMAGES), read),
+    "rows.csv": ((CURRENT / "table.csv").read_bytes, read),
     "model.safetensors": ((CURRENT / "genewise/model.safetensors").read_bytes, use_model),
     "checkpoint.safetensors": (
         (CURRENT / "genewise/checkpoint.safetensors").read_bytes,

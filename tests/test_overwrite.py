@@ -20,6 +20,7 @@ MINE = ("notes.txt", ".lock", ".draft.partial", ".tmpABCDEF", "report/mine.png",
 RUN = (
     "config.toml",
     "checkpoint.safetensors",
+    "columns.parquet",
     "model.safetensors",
     "history.parquet",
     "summary.parquet",

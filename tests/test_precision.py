@@ -50,7 +50,7 @@ def test_heavy_tails_are_never_rounded(tails, tmp_path):
         rows *= np.random.default_rng(0).standard_t(2, rows.shape)
     else:
         rows[7, 3] = -9999
-    options = {"generations": 5, "chronological": True}
+    options = {"generations": 5, "chronological": True, "scale": "standard"}
     exact = bits(fit(rows, tmp_path, precision="float32", **options)[0])
     assert bits(fit(rows, tmp_path, **options)[0]) == exact
     assert bits(fit(rows, tmp_path, precision="int8", **options)[0]) != exact

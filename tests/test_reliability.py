@@ -125,7 +125,7 @@ evoae_rs.Autoencoder(out="run", callback=end).fit(numpy.load("rows.npy"))"""
 @pytest.mark.parametrize("name", ["scores.csv", "scores.parquet"])
 def test_a_signal_leaves_nothing_behind_score(cli, data, monkeypatch, number, name):
     cli("train rows.npy --generations 2 --out run")
-    before, compute, calls = set(Path().rglob("*")), Model.feature_errors, []
+    before, compute, calls = set(Path().rglob("*")), Model.all_errors, []
 
     def signalling(*arguments):
         calls.append(set(Path().rglob("*")))
@@ -134,7 +134,7 @@ def test_a_signal_leaves_nothing_behind_score(cli, data, monkeypatch, number, na
         return compute(*arguments)
 
     monkeypatch.setattr(apply, "BATCH_VALUES", 300)
-    monkeypatch.setattr(Model, "feature_errors", signalling)
+    monkeypatch.setattr(Model, "all_errors", signalling)
     cli(f"score run rows.npy --out {name}", 128 + number)
     assert len(calls) == 3
     assert calls[-1] > before == set(Path().rglob("*"))
@@ -148,7 +148,7 @@ def test_a_folder_is_put_on_disk_after_each_rename(cli, data, monkeypatch):
     monkeypatch.setattr(os, "replace", lambda *paths: events.append("rename") or replace(*paths))
     cli("train rows.npy --generations 2 --out run")
     after = [events[place + 1] for place, event in enumerate(events) if event == "rename"]
-    assert after == [Path("run").stat().st_ino] * 5
+    assert after == [Path("run").stat().st_ino] * 6
     assert Path().stat().st_ino in events
 
 

@@ -62,6 +62,9 @@ CHANGES = {
     "random_state": (1, {}),
 }
 TESTED_ELSEWHERE = {
+    "task",
+    "categories",
+    "na_values",
     "method",
     "from_run",
     "patience",
@@ -117,7 +120,7 @@ def test_each_option_changes_the_result_or_is_refused(name):
         ({"layers": (10**6, 10**6)}, "the limit is 500,000,000"),
         (
             {"method": "ssga", "population": 100_000, "layers": (3000, 3000)},
-            "GiB of memory.*lower --layers",
+            "GiB of memory.*lower `layers`",
         ),
         ({"window": 3, "chronological": False}, "both sides"),
         ({"split": (50, 10, 10)}, "add up to 100"),

@@ -5,6 +5,9 @@ from evoae_rs.arrays import Array, Doubles, Floats
 
 _Split: TypeAlias = tuple[Floats, Floats | None]
 
+LARGEST: float
+REFILLS: int
+
 def simd_level() -> str: ...
 def cores() -> int: ...
 def install_blas() -> None: ...
@@ -15,8 +18,16 @@ def select(operators: str, losses: Sequence[float], count: int, seed: int) -> li
 
 @final
 class Scaling:
-    def __new__(cls, offsets: Doubles, factors: Doubles) -> Self: ...
+    def __new__(
+        cls,
+        offsets: Doubles,
+        factors: Doubles,
+        features: str | None = None,
+        fills: Floats | None = None,
+        masked: bool = False,
+    ) -> Self: ...
     def gather(self, rows: Array, chosen: Array) -> Floats: ...
+    def unscaled(self, rows: Array, chosen: Array) -> Doubles: ...
 
 @final
 class Network:

@@ -34,3 +34,10 @@ def chunks(rows: int, columns: int, values: int = 2**21) -> list[slice]:
     """Cut rows into slices of about `values` values, so that temporary arrays stay small."""
     step = max(1, values // columns)
     return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def some_of(rows: Array, columns: int) -> Array:
+    """Return an even sample of some rows: a thousand, or as many more as hold a million values."""
+    return np.ascontiguousarray(
+        rows[:: max(1, len(rows) // min(20_000, max(1000, 2**20 // columns)))]
+    )

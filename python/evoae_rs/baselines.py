@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evoae_rs.arrays import Array, Floats, chunks
+from evoae_rs.data.rows import Split, count_present, present
 from evoae_rs.system.cores import one_blas_thread
 
 #: Up to this many columns PCA is exact; beyond, it is scikit-learn's randomised SVD.
@@ -37,12 +38,16 @@ class Baselines:
                 components = np.linalg.eigh(scatter)[1].T[::-1][:width]
         return cls(mean, np.ascontiguousarray(components, np.float32))
 
-    def errors(self, rows: Floats) -> tuple[float, float]:
+    def errors(self, split: Split) -> tuple[float, float]:
         """Return the mean squared error of the mean, and that of PCA."""
-        totals = np.zeros(2)
+        (rows, targets), totals = split, np.zeros(2)
         with one_blas_thread():
             for part in chunks(*rows.shape):
                 centred = rows[part] - self.mean
                 rest = centred - (centred @ self.components.T) @ self.components
-                totals += [np.square(errors).sum(dtype=np.float64) for errors in (centred, rest)]
-        return float(totals[0] / rows.size), float(totals[1] / rows.size)
+                totals += [
+                    np.square(errors).sum(dtype=np.float64, where=present(targets, part))
+                    for errors in (centred, rest)
+                ]
+        mean, pca = (totals / count_present(split)).tolist()
+        return mean, pca

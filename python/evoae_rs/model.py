@@ -1,7 +1,7 @@
 """A trained network with all that is needed to use it alone."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 from evoae_rs import _core
 from evoae_rs.arrays import Array, Doubles, Floats, chunks
 from evoae_rs.baselines import Baselines
-from evoae_rs.data.dataset import Dataset
-from evoae_rs.data.splits import Schema, Split, windows
+from evoae_rs.data.rows import Split, count_present, present, windows
+from evoae_rs.data.schema import Schema
 
 Parameters = list[tuple[Floats, Floats]]
 #: The most held-out errors that a model keeps for setting thresholds.
@@ -46,8 +46,16 @@ class Model:
 
     @cached_property
     def scaling(self) -> _core.Scaling:
-        """The scaling of input rows in the core's form."""
-        return self.schema.scaler.core(self.schema.window)
+        """How the core makes inputs from rows of values."""
+        return self.schema.scaling(self.schema.window, self.schema.missing)
+
+    def under(self, missing: str) -> "Model":
+        """Return this model with another way of treating missing values."""
+        if missing == self.schema.missing or {missing, self.schema.missing} == {"error", "drop"}:
+            return self
+        twin = replace(self, schema=replace(self.schema, missing=missing))
+        twin.network = self.network
+        return twin
 
     @property
     def is_classifier(self) -> bool:
@@ -74,23 +82,16 @@ class Model:
         """Whether the code is made of bits."""
         return self.activations[self.code_depth - 1] == "step"
 
-    def rows_of(self, dataset: Dataset, missing: str) -> tuple[Array, Array | None]:
-        """Return the data's features with any gaps filled, and a mask of the rows that had gaps."""
-        values, incomplete = dataset.values(self.schema.columns, missing)
-        return (values if incomplete is None else self.schema.scaler.complete(values)), incomplete
-
     def _run(self, rows: Array, depth: int, squared_errors: bool, threads: int) -> Floats:
         """Return a row per row. Rows before the first whole window get that window's result."""
         window = self.schema.window
         if window == 1:
             return self.network.run(rows, self.scaling, (0, depth), squared_errors, threads)
         results = []
-        for part in chunks(max(1, len(rows) - window + 1), window * rows.shape[1]):
+        for part in chunks(max(1, len(rows) - window + 1), self.widths[0]):
             inputs = windows(rows[part.start : part.stop + window - 1], window)
             result = self.network.run(inputs, self.scaling, (0, depth), squared_errors, threads)
-            results.append(
-                result.reshape(len(result), window, -1).mean(axis=1) if squared_errors else result
-            )
+            results.append(_over_window(result, window) if squared_errors else result)
         return np.concatenate([results[0][:1].repeat(window - 1, axis=0), *results])
 
     def encode(self, rows: Array, threads: int) -> Floats:
@@ -98,47 +99,59 @@ class Model:
         return self._run(rows, self.code_depth, False, threads)
 
     def decode(self, codes: Array, threads: int) -> Doubles:
-        """Return rows in the data's own units; of a window, its last row."""
+        """Return features as they were before scaling; of a window, its last row's."""
         scaler, span = self.schema.scaler, (self.code_depth, len(self.parameters))
         outputs = self.network.run(
             codes, identity(self.widths[self.code_depth]), span, False, threads
         )
         return outputs[:, -len(scaler.scale) :] * scaler.scale + scaler.offset
 
+    def all_errors(self, rows: Array, threads: int) -> tuple[Floats, Doubles]:
+        """Return each column's squared error and each row's mean, in scaled units.
+
+        Over a window they are means too.
+        """
+        squares = self._run(rows, len(self.parameters), True, threads)
+        return self.schema.encoding.errors(squares, gaps=self.schema.missing == "mask")
+
     def feature_errors(self, rows: Array, threads: int) -> Floats:
-        """Return each feature's squared error in scaled units; over a window, its mean."""
-        return self._run(rows, len(self.parameters), True, threads)
+        """Return each column's squared error."""
+        return self.all_errors(rows, threads)[0]
 
     def errors(self, rows: Array, threads: int) -> Doubles:
-        """Return each row's mean squared error in scaled units."""
-        parts = chunks(*rows.shape) if self.schema.window == 1 else [slice(None)]
-        return np.concatenate(
-            [row_means(self.feature_errors(rows[part], threads)) for part in parts]
-        )
+        """Return each row's mean squared error."""
+        parts = chunks(len(rows), self.widths[0]) if self.schema.window == 1 else [slice(None)]
+        return np.concatenate([self.all_errors(rows[part], threads)[1] for part in parts])
 
     def probabilities(self, rows: Array, threads: int) -> Floats:
         """Return the chance of each class."""
         return self._run(rows, len(self.parameters), False, threads)
 
-    def split_errors(self, split: Split, threads: int) -> Doubles:
-        """Return each scaled row's mean squared error or, for a classifier, 1 if it is wrong."""
-        (inputs, targets), span, errors = split, (0, len(self.parameters)), []
+    def split_error(self, split: Split, threads: int) -> float:
+        """Return the mean squared error of scaled rows, or the share that is misclassified."""
+        (inputs, targets), span, total = split, (0, len(self.parameters)), 0.0
         for part in chunks(*inputs.shape):
             result = self.network.run(
-                inputs[part], identity(inputs.shape[1]), span, targets is None, threads
+                inputs[part], identity(inputs.shape[1]), span, not self.is_classifier, threads
             )
-            errors.append(
-                row_means(result)
-                if targets is None
-                else result.argmax(1) != targets[part].argmax(1)
-            )
-        return np.concatenate(errors, dtype=np.float64)
+            if self.is_classifier and targets is not None:
+                total += np.sum(result.argmax(1) != targets[part].argmax(1))
+            else:
+                total += result.sum(dtype=np.float64, where=present(targets, part))
+        return float(total / (len(inputs) if self.is_classifier else count_present(split)))
 
     def calibrate(self, held_out: Split, threads: int) -> None:
         """Record the errors of rows that were not trained on."""
-        step = -(-len(held_out[0]) // CALIBRATION_SIZE)
-        errors = self.split_errors((np.ascontiguousarray(held_out[0][::step]), None), threads)
-        self.calibration = np.sort(np.nan_to_num(errors, nan=np.inf))
+        schema, rows = self.schema, held_out[0] if held_out[1] is None else held_out[1]
+        rows = np.ascontiguousarray(rows[:: -(-len(rows) // CALIBRATION_SIZE)])
+        scaling, errors = schema.scaling(schema.window, "mask", scaled=True), []
+        for part in chunks(*rows.shape):
+            squares = self.network.run(
+                rows[part], scaling, (0, len(self.parameters)), True, threads
+            )
+            squares = _over_window(squares, schema.window)
+            errors.append(schema.encoding.errors(squares, gaps=held_out[1] is not None)[1])
+        self.calibration = np.sort(np.nan_to_num(np.concatenate(errors), nan=np.inf))
 
     def threshold(self, false_alarm_rate: float | None = None) -> float:
         """Return the error that this share of normal rows exceeds."""
@@ -147,9 +160,15 @@ class Model:
         return float(np.quantile(self.calibration, 1 - rate, method="weibull"))
 
 
-def row_means(squares: Floats) -> Doubles:
-    """Return the mean of each row."""
-    means: Doubles = squares.mean(axis=1, dtype=np.float64)
+def _over_window(squares: Floats, window: int) -> Floats:
+    """Return each feature's mean over the time steps at which it has no gap, or else NaN."""
+    if window == 1:
+        return squares
+    steps = squares.reshape(len(squares), window, -1)
+    means: Floats = steps.mean(axis=1)
+    if (gaps := np.isnan(means).any(axis=1)).any():
+        with np.errstate(invalid="ignore"):
+            means[gaps] = np.nansum(steps[gaps], axis=1) / (~np.isnan(steps[gaps])).sum(axis=1)
     return means
 
 

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so `--help` answers at once."""
 
+import io
 import os
 import sys
 
@@ -8,6 +9,7 @@ import typer
 from evoae_rs import __version__
 from evoae_rs.cli import experiments, training, using
 from evoae_rs.cli.options import INTERRUPTED
+from evoae_rs.errors import printable
 from evoae_rs.system.memory import fit_within_ulimit
 from evoae_rs.system.signals import interruptible
 
@@ -54,6 +56,9 @@ def main() -> None:
     """Run a command. A user's mistake is one message and exit status 2."""
     # The core has its own threads; those that BLAS starts on import would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A name that the terminal's encoding lacks is no reason to end a run.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with interruptible(resend=False) as signals:
             try:
@@ -61,5 +66,5 @@ def main() -> None:
             except SystemExit as ending:
                 sys.exit(128 + signals.number if ending.code == INTERRUPTED else ending.code)
     except (ValueError, OSError, MemoryError) as fault:
-        print(f"error: {str(fault) or 'out of memory'}", file=sys.stderr)
+        print(f"error: {printable(str(fault)) or 'out of memory'}", file=sys.stderr)
         sys.exit(2)

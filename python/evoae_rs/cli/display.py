@@ -1,6 +1,5 @@
 """What the commands print: progress to standard error, and results to standard output."""
 
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,13 +9,16 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from evoae_rs.errors import listing
+from evoae_rs.cli.notes import note
+from evoae_rs.data.columns import Columns
+from evoae_rs.errors import listing, printable
 from evoae_rs.storage.records import Status
 from evoae_rs.training.run import Observer
 from evoae_rs.training.trainer import Trainer
 
 #: Seconds between lines of progress when standard error is a file or a pipe.
 _LOG_SECONDS = 5.0
+_ROLE_LINES = 40
 _FIGURES = {
     "train_loss": "training loss",
     "validation_loss": "validation loss",
@@ -35,18 +37,24 @@ _FIGURES = {
 }
 
 
-def note(text: str) -> None:
-    """Print a remark to standard error. A run goes on without one that cannot be shown."""
-    with suppress(OSError):
-        print(text, file=sys.stderr)
-
-
 def print_figures(figures: Mapping[str, object]) -> None:
     """Print those of a summary's or an evaluation's figures that exist."""
     for name, label in _FIGURES.items():
         if (value := figures.get(name)) is not None:
             shown = f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
             print(f"{label.format(test='test ' if 'test_mse' in figures else ''):<18}{shown}")
+
+
+def _print_roles(columns: Columns) -> None:
+    if columns.of_array and not columns.details and not columns.passed:
+        return
+    print(f"features ({len(columns.features):,}): {listing(columns.features, 60)}")
+    print(f"passed through: {listing(columns.passed, 60) or 'none'}")
+    groups = columns.grouped()
+    for role, reason, names in groups[:_ROLE_LINES]:
+        print(f"  {role:<10}{listing(names)}: {printable(reason)}")
+    if len(groups) > _ROLE_LINES:
+        print("  columns.parquet has the rest")
 
 
 class ProgressBar(Observer):
@@ -74,10 +82,9 @@ class ProgressBar(Observer):
 
     def begin(self, trainer: Trainer) -> None:
         plan = trainer.plan
-        columns = plan.splits.schema.columns
-        if columns.named or columns.passed:
-            print(f"features ({len(columns.features)}): {listing(columns.features, 60)}")
-            print(f"passed through: {listing(columns.passed, 60) or 'none'}")
+        _print_roles(plan.splits.schema.columns)
+        for text in plan.splits.notes:
+            note(text)
         if not self._quiet:
             shape = "-".join(map(str, plan.shape.widths))
             note(

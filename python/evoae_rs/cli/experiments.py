@@ -32,7 +32,7 @@ def experiment(
     quiet: Quiet = False,
 ) -> None:
     """Run a grid of settings over several seeds. Running it again finishes what is left."""
-    from evoae_rs.cli.display import note
+    from evoae_rs.cli.notes import note
     from evoae_rs.experiments import run_experiment
     from evoae_rs.report.tables import error_table
 

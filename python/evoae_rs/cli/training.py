@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from evoae_rs.cli.notes import note
 from evoae_rs.cli.options import INTERRUPTED, Overwrite, Quiet, with_settings
 from evoae_rs.errors import InputError, OccupiedError
 from evoae_rs.settings import BUDGETS, DECLARED, Given, overridden, parse
 
 if TYPE_CHECKING:
+    from evoae_rs.data.columns import Columns
     from evoae_rs.data.dataset import Dataset
     from evoae_rs.training.results import Results
     from evoae_rs.training.run import Observer
 
-_FIRST = ("method", "layers", *BUDGETS, "random_state", "n_jobs", "target")
+_FIRST = ("method", "task", "layers", *BUDGETS, "random_state", "n_jobs", "target")
 
 
 @with_settings(_FIRST, (name for name in DECLARED if name not in (*_FIRST, "data")))
@@ -78,18 +80,18 @@ def resume(
     _watch(lambda observer: run.resume(folder, changes, _read, observer), folder, quiet)
 
 
-def _read(settings: Given) -> "Dataset":
+def _read(settings: Given, habits: "Columns | None") -> "Dataset":
     from evoae_rs.data.sources import load_with_test
 
     if settings.data is None:
         raise InputError(
             "this run was fitted from Python; resume it there, or name its rows with --data"
         )
-    return load_with_test(settings.data, settings.test, settings)
+    return load_with_test(settings.data, settings.test, settings, habits)
 
 
 def _watch(work: "Callable[[Observer], Results]", folder: Path, quiet: bool) -> None:
-    from evoae_rs.cli.display import ProgressBar, note, print_figures
+    from evoae_rs.cli.display import ProgressBar, print_figures
     from evoae_rs.training.run import DIVERGED, Interrupted
 
     status = 0

@@ -1,11 +1,13 @@
 """The commands that use a trained model."""
 
 from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from evoae_rs.cli.notes import note
 from evoae_rs.cli.options import READING, Data, Overwrite, Run, with_settings
 from evoae_rs.errors import InputError
 from evoae_rs.settings import Given, parse
@@ -13,11 +15,11 @@ from evoae_rs.settings import Given, parse
 if TYPE_CHECKING:
     import polars as pl
 
-    from evoae_rs.inference.apply import Compute, Source
+    from evoae_rs.inference.apply import Compute
     from evoae_rs.model import Model
 
 Out = Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .parquet or .csv.")]
-_common = with_settings("missing", "n_jobs", READING)
+_common = with_settings("missing", "na_values", "n_jobs", READING)
 
 
 class _Job:
@@ -30,9 +32,14 @@ class _Job:
         from evoae_rs.system.cores import threads_for
 
         self.settings = Given(**parse(options))
-        self.model: Model = load_model(run)
+        model, na_values = load_model(run), self.settings.na_values or ()
+        columns = model.schema.columns
+        columns = replace(columns, na_values=tuple(dict.fromkeys((*columns.na_values, *na_values))))
+        self.model: Model = replace(model, schema=replace(model.schema, columns=columns))
         self.threads = threads_for(self.settings.n_jobs)
         self.missing = self.settings.missing or self.model.schema.missing
+        # Rows that are dropped are still run, so that the windows around them keep their places.
+        self.model = self.model.under("mean" if self.missing == "drop" else self.missing)
         if classifier not in (None, self.model.is_classifier):
             held = (
                 "an autoencoder; use `encode` or `score`"
@@ -41,15 +48,12 @@ class _Job:
             )
             raise InputError(f"{run} holds {held}")
 
-    def open(self, data: str) -> "Source":
-        from evoae_rs.data.sources import open_source
-
-        return open_source(data, self.settings)
-
     def stream(self, data: str, compute: "Compute") -> "Iterator[pl.DataFrame]":
+        from evoae_rs.data.sources import open_source
         from evoae_rs.inference.apply import stream
 
-        return stream(self.model, self.open(data), self.missing, compute)
+        source = open_source(data, self.settings, self.model.schema.columns)
+        return stream(self.model, source, self.missing, compute, note)
 
 
 def _write(batches: "Iterator[pl.DataFrame]", out: Path, data: str, overwrite: bool) -> None:
@@ -75,15 +79,13 @@ def evaluate(run: Run, data: Data, **options: Any) -> None:
 
     Of data that brings its own test rows, such as an IDX folder, those are used.
     """
-    from dataclasses import asdict, replace
-
     from evoae_rs.cli.display import print_figures
+    from evoae_rs.data.rows import scaled_dataset
     from evoae_rs.data.sources import load
-    from evoae_rs.data.splits import scaled_dataset
     from evoae_rs.training.results import measure
 
     job = _Job(run, options, classifier=None)
-    dataset = load(data, job.settings)
+    dataset = load(data, job.settings, job.model.schema.columns)
     split = scaled_dataset(replace(job.model.schema, missing=job.missing), dataset.test or dataset)
     print_figures({"rows": len(split[0]), **asdict(measure(job.model, split, job.threads))})
 
@@ -118,19 +120,20 @@ def decode(
     **options: Any,
 ) -> None:
     """Write the rows that codes stand for, in the data's own units."""
+    from evoae_rs.data.sources import open_source
     from evoae_rs.inference.apply import decoded
 
     job = _Job(run, options)
-    _write(decoded(job.model, job.open(codes), job.threads), out, codes, overwrite)
+    _write(decoded(job.model, open_source(codes, job.settings), job.threads), out, codes, overwrite)
 
 
-@with_settings("false_alarm_rate", "missing", "n_jobs", READING)
+@with_settings("false_alarm_rate", "missing", "na_values", "n_jobs", READING)
 def score(
     run: Run,
     data: Data,
     out: Out,
     per_feature: Annotated[
-        bool, typer.Option("--per-feature", help="Add each feature's squared error.")
+        bool, typer.Option("--per-feature", help="Add each feature column's squared error.")
     ] = False,
     overwrite: Overwrite = False,
     **options: Any,

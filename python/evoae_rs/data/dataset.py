@@ -1,75 +1,40 @@
-"""Rows in memory, and the choice of their columns. Plain arrays never touch polars here."""
+"""Rows in memory, and their values as a matrix. Arrays and pandas frames never touch polars."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from evoae_rs.arrays import Array, as_rows, chunks
-from evoae_rs.errors import InputError, listing, nearest
+from evoae_rs.data.cells import Cells, Parsed
+from evoae_rs.data.columns import Column, match_names
+from evoae_rs.data.columns import Columns as Columns
+from evoae_rs.data.frames import PandasCells, PolarsCells
+from evoae_rs.data.numbers import Spelling
+from evoae_rs.errors import InputError, quoted
 from evoae_rs.limits import check_columns
 
 if TYPE_CHECKING:
-    import polars as pl
-
-    from evoae_rs.data.table import Table
+    from evoae_rs.data.table import Batch, Table
 
 LABELS = "labels"
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns that a model was trained on, among all that its data had."""
-
-    features: tuple[str, ...]
-    everything: tuple[str, ...]
-    named: bool
-
-    @property
-    def passed(self) -> list[str]:
-        """The columns that are not features."""
-        features = set(self.features)
-        return [name for name in self.everything if name not in features]
-
-    def find_in(self, names: Sequence[str], named: bool) -> list[str]:
-        """Return what other data calls the features: by name if both have names, else by place."""
-        if named and self.named:
-            return match_names(self.features, names)
-        if len(names) == len(self.features):
-            return list(names)
-        if len(names) == len(self.everything):
-            places = dict(zip(self.everything, names, strict=True))
-            return [places[name] for name in self.features]
-        raise InputError(
-            f"the data has {len(names)} columns to match by place, "
-            f"and the model takes {len(self.features)}"
-        )
-
-
-def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Return the column for each wanted name. Letter case counts only where it tells two apart."""
-    exact, claimed = set(names), set(wanted)
-    loose: dict[str, list[str]] = {}
-    for name in names:
-        if name not in claimed:
-            loose.setdefault(name.strip().casefold(), []).append(name)
-    found = [[name] if name in exact else loose.pop(name.strip().casefold(), []) for name in wanted]
-    if absent := [name for name, matches in zip(wanted, found, strict=True) if len(matches) != 1]:
-        hint = nearest(absent[0], [name for name in names[:1000] if name not in claimed])
-        raise InputError(f"the data has no column {listing(map(repr, absent))}{hint}")
-    return [matches[0] for matches in found]
+_WANTED = {"number": "a number", "boolean": "true or false", "time": "a date or a time"}
 
 
 @dataclass
 class Dataset:
-    """Rows as they were read: an array, or a table whose features have yet to be chosen."""
+    """Rows as they were read: an array, or a polars or pandas frame."""
 
     array: Array | None = None
-    frame: "pl.DataFrame | None" = None
+    frame: Any = None
     named: bool = False
-    decimal: str = "."
+    #: A file's decimal mark, if it showed one, and the line of each of its rows.
+    decimal: str | None = None
+    lines: Array | None = None
     labels: Array | None = None
+    #: The frame's column of text that those were taken from.
+    label_column: str | None = None
     #: What `--scale auto` divides by, where the source fixes it.
     divisor: float | None = None
     image_shape: tuple[int, ...] | None = None
@@ -77,6 +42,7 @@ class Dataset:
     names: list[str] = field(default_factory=list)
     #: How many rows came before these, when a file is read in batches.
     first_row: int = 0
+    _cells: dict[str, Cells] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of_array(cls, values: Array, labels: Array | None = None) -> "Dataset":
@@ -97,106 +63,173 @@ class Dataset:
 
     @classmethod
     def of_table(
-        cls, table: "Table", frame: "pl.DataFrame | None" = None, first_row: int = 0
+        cls, table: "Table", batch: "Batch | None" = None, first_row: int = 0
     ) -> "Dataset":
         """Read a whole table, or take one batch of it."""
-        from evoae_rs.data.features import check_rows
-
-        frame = table.collect() if frame is None else frame
+        frame, lines = batch or table.collect()
         if frame.is_empty():
             raise InputError(f"{table.origin} holds no rows")
-        check_rows(frame)
         return cls(
             frame=frame,
             named=table.named,
             decimal=table.decimal,
-            names=table.names(),
+            lines=lines,
+            names=frame.columns,
             first_row=first_row,
         )
 
+    def __len__(self) -> int:
+        return len(self.frame if self.array is None else self.array)
+
+    def __bool__(self) -> bool:
+        return True
+
     @property
     def nbytes(self) -> int:
-        """The memory that the rows take."""
-        own = 0 if self.array is None else self.array.nbytes
-        own += 0 if self.frame is None else int(self.frame.estimated_size())
+        """The memory that an array's or a file's rows take."""
+        own = int(self.frame.estimated_size()) if self.array is None else self.array.nbytes
         return own + (self.test.nbytes if self.test else 0)
 
-    def choose(
-        self, wanted: Sequence[str] | None, excluded: Sequence[str], target: str | None
-    ) -> Columns:
-        """Choose the features."""
-        left_out = set(match_names(excluded, self.names))
-        if target is not None and self.labels is None:
-            left_out |= set(match_names([target], self.names))
-        if wanted:
-            features = match_names(wanted, self.names)
-            if both := left_out.intersection(features):
-                raise InputError(
-                    f"column {listing(map(repr, sorted(both)))} cannot be a feature and also be "
-                    "excluded or the target"
-                )
-        else:
-            features = [name for name in self.names if name not in left_out]
-            if self.frame is not None:
-                from evoae_rs.data.features import default_features
+    def spelling(self, na_values: tuple[str, ...]) -> Spelling:
+        """Return how the cells are written."""
+        return Spelling(self.decimal or ".", na_values)
 
-                features = default_features(self.frame, features, self.decimal)
-        if not features:
-            raise InputError(
-                f"none of the columns ({listing(self.names)}) holds measurements; "
-                "choose with --columns, or check --separator"
-            )
-        return Columns(tuple(features), tuple(self.names), self.named)
+    def cells(self, name: str) -> Cells:
+        """Return a column."""
+        if self.array is not None:
+            return Cells(name, len(self), "number", self.array[:, int(name[1:])])
+        if not self._cells:
+            if hasattr(self.frame, "iloc"):
+                series = zip(self.names, self.frame.items(), strict=True)
+                self._cells = {own: PandasCells(own, column) for own, (_, column) in series}
+            else:
+                self._cells = {column.name: PolarsCells(column) for column in self.frame}
+        return self._cells[name]
 
     def values(self, columns: Columns, missing: str) -> tuple[Array, Array | None]:
-        """Return the features, and a mask of the rows with gaps if `missing` allows any."""
-        names = columns.find_in(self.names, self.named)
-        if self.array is None:
-            from evoae_rs.data.features import feature_values
+        """Return the feature columns as a matrix, and a mask of the rows with gaps if any may be.
 
-            assert self.frame is not None
-            values = as_rows(feature_values(self.frame, names, self.decimal, self.first_row))
-        elif len(names) == len(self.names):
-            values = self.array
-        else:
-            values = self.array.take([int(name[1:]) for name in names], axis=1)
+        A category is its level's place, a time is in seconds, and a vector is as many columns.
+        """
+        names, values = self._matrix(columns)
         incomplete = None
         for part in chunks(*values.shape) if values.dtype.kind == "f" else ():
             if np.isfinite(values[part]).all():
                 continue
             refused = ~np.isfinite(values[part]) if missing == "error" else np.isinf(values[part])
-            for row, column in np.argwhere(refused)[:1]:
-                absent = np.isnan(values[part][row, column])
+            for row, place in np.argwhere(refused)[:1]:
                 fault = (
-                    "a missing value (NaN); use --missing drop or --missing mean"
-                    if absent
-                    else "an infinite value (inf)"
+                    "a missing value (NaN); use --missing mask, which leaves such values out, "
+                    "or --missing drop or --missing mean"
+                    if np.isnan(values[part][row, place])
+                    else "an infinite value (inf); mend it, or call it missing with --na-values inf"
                 )
-                raise InputError(
-                    f"{self._place(part.start + int(row))}, column {names[column]!r} holds {fault}"
-                )
+                where = self.place(part.start + int(row))
+                raise InputError(f"{where}, column {quoted(names[place])} holds {fault}")
             incomplete = np.zeros(len(values), bool) if incomplete is None else incomplete
             incomplete[part] = np.isnan(values[part]).any(axis=1)
         return values, incomplete
 
-    def labels_of(self, target: str) -> Array:
-        """Return the class of each row."""
+    def _matrix(self, columns: Columns) -> tuple[Sequence[str], Array]:
+        """Return the values, after the name of each one's column."""
+        spelling = self.spelling(columns.na_values)
+        own = [] if columns.all_numbers else [columns[name] for name in columns.features]
+        if self.array is not None and all(each.role != "category" for each in own):
+            spread = len(own) < len(self.names) == sum(each.length for each in own)
+            names = self.names if spread else columns.find_in(self.names, False)
+            values = self.array
+            if len(names) < len(self.names):
+                values = values.take([int(name[1:]) for name in names], axis=1)
+            return names, Cells("", len(values), "vector", values).numbers(spelling).values
+        names = columns.find_in(self.names, self.named)
+        parts = [
+            self._column(name, columns[feature], spelling)
+            for name, feature in zip(names, columns.features, strict=True)
+        ]
+        lengths = [part.shape[1] for part in parts]
+        exact = np.float32 if all(part.dtype == np.float32 for part in parts) else np.float64
+        values = np.empty((len(self), sum(lengths)), exact)
+        # A few rows at a time, so that they are still in the cache for the next column.
+        for rows in chunks(len(values), values.shape[1], max(2**16, 256 * values.shape[1])):
+            np.concatenate([part[rows] for part in parts], axis=1, out=values[rows])
+        return np.repeat(np.array(names, object), lengths).tolist(), values
+
+    def _column(self, name: str, column: Column, spelling: Spelling) -> Array:
+        cells = self.cells(name)
+        if column.role == "category":
+            return cells.codes(column.levels, spelling).values[:, None]
+        if (cells.kind == "vector") != (column.role == "vector"):
+            wanted = "lists of numbers" if column.role == "vector" else "single values"
+            raise InputError(f"column {quoted(name)} must hold {wanted}, as it did in training")
+        if column.role == "vector":
+            return self._vectors(cells, column.length, spelling)
+        if column.role == "time":
+            parsed = cells.times(spelling, column.day_first)
+        else:
+            parsed = (cells.booleans if column.role == "boolean" else cells.numbers)(spelling)
+        self._check(name, column.role, parsed)
+        return parsed.values[:, None]
+
+    def _vectors(self, cells: Cells, length: int, spelling: Spelling) -> Array:
+        try:
+            values = cells.numbers(spelling).values
+            if values.shape[1] == length or np.isnan(values).all():
+                return np.broadcast_to(values, (len(values), length))
+        except ValueError:
+            pass
+        raise InputError(f"every list of column {quoted(cells.name)} must hold {length:,} numbers")
+
+    def _check(self, name: str, role: str, parsed: Parsed) -> None:
+        if parsed.unclear:
+            raise InputError(
+                f"column {quoted(name)}: {quoted(parsed.unclear)} could have the day or the month "
+                "first; save dates as year-month-day"
+            )
+        if parsed.bad:
+            advice = "call it missing with --na-values, "
+            if role == "number":
+                advice += "check --decimal and --skip-rows, " if self.lines is not None else ""
+                advice += "name the column in --categories, "
+            raise InputError(
+                f"{self.place(parsed.bad[0])}, column {quoted(name)}: {quoted(parsed.bad[1])} is "
+                f"not {_WANTED[role]}; mend it, {advice}or leave the column out with --exclude"
+            )
+
+    def labels_of(
+        self, target: str, known: Array | None, columns: Columns, missing: str
+    ) -> tuple[Array, Array | None]:
+        """Return the class of each row, and a mask of the rows without one if any may be."""
         if self.labels is not None:
             if target.lower() not in (LABELS, "label", "target", "y"):
                 raise InputError(
                     f"this data has no column {target!r}; its classes are under --target {LABELS}"
                 )
-            return self.labels
+            return self.labels, None
         if self.frame is None:
             raise InputError("this data has no labels")
-        text = self.frame[match_names([target], self.names)[0]].cast(str).str.strip_chars()
-        for row in (text.is_null() | text.is_in(["", "NaN"])).arg_true()[:1]:
-            raise InputError(f"{self._place(row)} has no value in the target column {target!r}")
-        return text.to_numpy().astype(str)
+        cells = self.cells(match_names([target], self.names)[0])
+        spelling = self.spelling(columns.na_values)
+        classes = cells.levels(spelling)[0] if known is None else known.astype(str).tolist()
+        parsed = cells.codes(classes, spelling)
+        if parsed.bad:
+            raise unknown_class(parsed.bad[1])
+        absent = np.isnan(parsed.values)
+        if absent.any() and (missing not in ("drop", "mask") or absent.all()):
+            raise InputError(
+                f"{self.place(int(absent.argmax()))} has a missing value in the target column "
+                f"{quoted(target)}; --missing drop or --missing mask leaves such rows out"
+            )
+        labels = np.array(classes)[np.nan_to_num(parsed.values).astype(np.intp)]
+        return labels, absent if absent.any() else None
 
-    def _place(self, row: int) -> str:
-        if self.frame is None:
-            return f"row {self.first_row + row + 1} (index {self.first_row + row})"
-        from evoae_rs.data.features import place_of
+    def place(self, row: int) -> str:
+        """Name a row, counting from 1, with its line in a text file or its index in an array."""
+        number = self.first_row + row + 1
+        if self.lines is not None:
+            return f"row {number} (line {self.lines[row]})"
+        return f"row {number}" + ("" if self.array is None else f" (index {number - 1})")
 
-        return place_of(self.frame, row, self.first_row)
+
+def unknown_class(label: object) -> InputError:
+    """Return the refusal of a class that a model has no output for."""
+    return InputError(f"the class {quoted(label)} is not among those that the model is trained on")

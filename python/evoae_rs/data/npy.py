@@ -16,6 +16,7 @@ from evoae_rs.limits import check_unpacked
 
 _FAULTS = (OSError, ValueError, EOFError, SyntaxError, TypeError, tokenize.TokenError)
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, RuntimeError)
+_DAMAGED = "it is damaged, or NumPy did not save it"
 _ROWS = ("x_train", "x", "data", "images")
 _LABELS = ("y_train", "y", "labels", "target")
 
@@ -26,7 +27,9 @@ def _read(file: IO[bytes], held: int, path: Path) -> Array:
     )
     shape, _, dtype = header(file)
     size = math.prod(shape) * dtype.itemsize
-    if size > held and not dtype.hasobject:
+    if dtype.hasobject:
+        raise InputError(f"{path} holds Python objects, which are never unpickled; save numbers")
+    if size > held:
         raise InputError(
             f"{path} is truncated: its header claims {size:,} bytes, more than it holds"
         )
@@ -37,7 +40,7 @@ def _read(file: IO[bytes], held: int, path: Path) -> Array:
 
 def read_npy(path: Path) -> Array:
     """Read an npy file."""
-    with reading(path, *_FAULTS), path.open("rb") as file:
+    with reading(path, *_FAULTS, reason=_DAMAGED), path.open("rb") as file:
         return _read(file, path.stat().st_size, path)
 
 
@@ -45,7 +48,7 @@ def read_npz(
     path: Path, chosen: str | None
 ) -> tuple[Array, Array | None, Array | None, Array | None]:
     """Return an npz file's rows and, where it has them, its labels, test rows and test labels."""
-    with reading(path, *_FAULTS, *_ZIP_FAULTS), zipfile.ZipFile(path) as archive:
+    with reading(path, *_FAULTS, *_ZIP_FAULTS, reason=_DAMAGED), zipfile.ZipFile(path) as archive:
         members = {info.filename.removesuffix(".npy").lower(): info for info in archive.infolist()}
 
         def first(*names: str) -> Array | None:

@@ -4,6 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evoae_rs.data.columns import Columns
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.downloads import DOWNLOADS, fetch
 from evoae_rs.data.idx import find_idx, is_idx, read_idx
@@ -15,13 +16,17 @@ if TYPE_CHECKING:
     from evoae_rs.data.table import Table
 
 NAMES = ("digits", *DOWNLOADS)
-_TEXT = (".csv", ".tsv", ".txt", ".tab")
 _GRID = ("decimal", "header", "skip_rows")
+#: The options that each kind of source takes. A file of any other extension is text.
 _OPTIONS = {
-    **dict.fromkeys(_TEXT, ("separator", *_GRID)),
-    ".xlsx": ("sheet", *_GRID),
-    ".npz": ("sheet",),
+    "text": ("separator", "encoding", *_GRID),
+    "xlsx": ("sheet", *_GRID),
+    "npz": ("sheet",),
 }
+_KINDS = {".npy": "npy", ".npz": "npz", ".parquet": "parquet", ".pq": "parquet"}
+_KINDS |= {".xlsx": "xlsx", ".xlsm": "xlsx"}
+#: Files that are not tables of separated values, though some are text.
+_OTHERS = (".json", ".jsonl", ".ndjson", ".xml", ".html", ".xls", ".ods", ".zip", ".arff", ".pkl")
 
 
 def locate(data: str, base: Path = Path()) -> str:
@@ -29,55 +34,59 @@ def locate(data: str, base: Path = Path()) -> str:
     return data if data in NAMES else str((base / Path(data).expanduser()).absolute())
 
 
-def open_source(data: str, options: Reading) -> "Dataset | Table":
-    """Read an array, or open a table."""
+def _kind_of(data: str) -> str:
     path = Path(data)
-    if data not in NAMES and not path.exists():
+    if data in NAMES or path.is_dir():
+        return "set"
+    if not path.exists():
         raise InputError(f"no such file or folder: {data}{nearest(path.name, NAMES)}")
-    suffix = path.suffix.lower() if path.is_file() else ""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _OTHERS:
+        raise InputError(
+            f"{data} cannot be read: save it as a csv, tsv, parquet, xlsx, npy, npz or IDX file"
+        )
+    return "idx" if is_idx(path) else _KINDS.get(path.suffix.lower(), "text")
+
+
+def open_source(data: str, options: Reading, habits: Columns | None = None) -> "Dataset | Table":
+    """Read an array, or open a table. A model's `habits` settle what a file leaves open."""
+    path, kind = Path(data), _kind_of(data)
     for option in fields(Reading):
-        if getattr(options, option.name) is not None and option.name not in _OPTIONS.get(
-            suffix, ()
-        ):
+        if getattr(options, option.name) is not None and option.name not in _OPTIONS.get(kind, ()):
             raise InputError(f"{option.name.replace('_', '-')} would do nothing for {data}")
     if data == "digits":
         return _digits()
-    if data in DOWNLOADS or path.is_dir():
+    if kind == "set":
         return _idx_folder(fetch(data) if data in DOWNLOADS else path)
-    if is_idx(path):
-        return Dataset.of_array(read_idx(path))
-    if suffix == ".npy":
-        return Dataset.of_array(read_npy(path))
-    if suffix == ".npz":
+    if kind in ("idx", "npy"):
+        return Dataset.of_array(read_idx(path) if kind == "idx" else read_npy(path))
+    if kind == "npz":
         rows, labels, test, test_labels = read_npz(path, options.sheet)
         dataset = Dataset.of_array(rows, labels)
         dataset.test = None if test is None else Dataset.of_array(test, test_labels)
         return dataset
-    from evoae_rs.data import table
+    from evoae_rs.data import table, text, workbook
 
-    if suffix in (".parquet", ".pq"):
+    if kind == "parquet":
         return table.open_parquet(path)
-    if suffix == ".xlsx":
-        return table.open_workbook(path, options)
-    if suffix in _TEXT:
-        return table.open_text(path, options)
-    raise InputError(
-        f"cannot tell what {data} holds: use a csv, tsv, parquet, xlsx, npy, npz or IDX file"
-    )
+    return (workbook.open_workbook if kind == "xlsx" else text.open_text)(path, options, habits)
 
 
-def load(data: str, options: Reading) -> Dataset:
+def load(data: str, options: Reading, habits: Columns | None = None) -> Dataset:
     """Read all of a source."""
-    source = open_source(data, options)
+    source = open_source(data, options, habits)
     return source if isinstance(source, Dataset) else Dataset.of_table(source)
 
 
-def load_with_test(data: str, test: str | None, options: Reading) -> Dataset:
+def load_with_test(
+    data: str, test: str | None, options: Reading, habits: Columns | None = None
+) -> Dataset:
     """Read a source, with other test rows in place of its own if they are named."""
-    dataset = load(data, options)
+    dataset = load(data, options, habits)
     if test is not None:
-        alike = Path(test).suffix.lower() == Path(data).suffix.lower()
-        other = load(test, options if alike else Reading())
+        names, alike = tuple(dataset.names), _kind_of(test) == _kind_of(data)
+        habits = Columns(names, names, dataset.named, decimal=dataset.decimal)
+        other = load(test, options if alike else Reading(), habits)
         dataset.test = other.test or other
     return dataset
 

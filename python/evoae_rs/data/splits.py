@@ -2,20 +2,24 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from evoae_rs.arrays import Array, Floats
-from evoae_rs.data.dataset import Columns, Dataset
-from evoae_rs.data.scaling import Scaler, fit_scaler
+from evoae_rs import _core
+from evoae_rs.arrays import Array, chunks
+from evoae_rs.data.columns import Columns
+from evoae_rs.data.dataset import Dataset
+from evoae_rs.data.encoding import fit_encoding
+from evoae_rs.data.fences import Fences
+from evoae_rs.data.roles import ASKED, assign_roles
+from evoae_rs.data.rows import Rows, Split, describe_dropped, gaps_by_column, scaled_dataset
+from evoae_rs.data.scaling import Features, Scaler, fit_scaler
+from evoae_rs.data.schema import Schema
 from evoae_rs.errors import InputError
 from evoae_rs.limits import check_columns, check_memory
 from evoae_rs.settings.resolved import DataSettings
 
-#: Inputs and, for a classifier, one-hot targets.
-Split = tuple[Floats, Floats | None]
 MAX_CLASSES = 10_000
 #: By default: (fewer rows than this, the shares). A handful of rows is too few to hold any out.
 _SHARES = (
@@ -25,19 +29,6 @@ _SHARES = (
     (50_000, (85, 10, 5)),
     (200_000, (96, 2, 2)),
 )
-
-
-@dataclass(frozen=True)
-class Schema:
-    """How a model's rows are made from data."""
-
-    columns: Columns
-    scaler: Scaler
-    window: int = 1
-    missing: str = "error"
-    target: str | None = None
-    classes: Array | None = None
-    image_shape: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -52,25 +43,15 @@ class Splits:
     data_hash: str
     #: The test rows' classes, if the data came with any. They only colour a report.
     test_labels: Array | None
+    #: What the user should know of the rows, and the numeric columns that were left out unasked.
+    notes: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
 
     @property
     def nbytes(self) -> int:
         """The memory that the rows take."""
         parts = (*self.train, *self.validation, *(self.test or ()))
         return sum(part.nbytes for part in parts if part is not None)
-
-
-def windows(rows: Array, window: int, incomplete: Array | None = None) -> Array:
-    """Return each run of `window` rows as one row, oldest first, skipping those with a gap."""
-    if len(rows) < window:
-        raise InputError(
-            f"a window of {window} needs at least that many rows in each split or file, "
-            f"and there are {len(rows)}"
-        )
-    runs = sliding_window_view(rows.ravel(), window * rows.shape[1])[:: rows.shape[1]]
-    if incomplete is not None:
-        runs = runs[~sliding_window_view(incomplete, window).any(axis=1)]
-    return np.ascontiguousarray(runs)
 
 
 def default_shares(rows: int) -> tuple[float, ...]:
@@ -96,96 +77,111 @@ def _cut(
     return [parts[0][-(settings.max_rows or 0) :], *parts[1:]]
 
 
-def scaled(
-    schema: Schema,
-    values: Array,
-    incomplete: Array | None,
-    labels: Array | None,
-    rows: Array | None = None,
-) -> Split:
-    """Return some rows, or all, as the core takes them."""
-    rows = np.arange(len(values), dtype=np.uint32) if rows is None else rows
-    inputs = schema.scaler.core().gather(
-        values if incomplete is None else schema.scaler.complete(values), rows
-    )
-    dropped = incomplete[rows] if incomplete is not None and schema.missing == "drop" else None
-    if schema.window > 1 or dropped is not None:
-        inputs = windows(inputs, schema.window, dropped)
-    if not len(inputs):
-        raise InputError("no rows are left once those with missing values are dropped")
-    if labels is None or schema.classes is None:
-        return inputs, None
-    chosen = labels[rows if dropped is None else rows[~dropped]]
-    if (chosen.dtype.kind == "U") != (schema.classes.dtype.kind == "U"):
-        targets = chosen.astype(str)[:, None] == schema.classes.astype(str)
-    else:
-        targets = chosen[:, None] == schema.classes
-    for label in chosen[~targets.any(axis=1)][:1].tolist():
-        raise InputError(f"the class {label!r} is not among those that the model is trained on")
-    return inputs, targets.astype(np.float32)
+def _note_dropped(data: Rows, columns: Columns, settings: DataSettings, known: bool) -> list[str]:
+    """Say which rows are dropped. A new model is not trained on what is left of most."""
+    if data.dropped is None:
+        return []
+    dropped, rows = int(data.dropped.sum()), len(data.dropped)
+    gaps = gaps_by_column(columns, data.values[data.dropped]) if settings.missing == "drop" else {}
+    incomplete = int(data.incomplete.sum()) if gaps and data.incomplete is not None else 0
+    gaps |= {str(settings.target): dropped - incomplete} if dropped > incomplete else {}
+    note = describe_dropped(dropped, rows, gaps)
+    if 2 * incomplete > rows and not known:
+        raise InputError(
+            f"{note}, which is most of them; "
+            "use --missing mask, or leave a column out with --exclude"
+        )
+    return [note]
 
 
-def scaled_dataset(schema: Schema, dataset: Dataset) -> Split:
-    """Return every row of a data set as the core takes them."""
-    labels = None if schema.target is None else dataset.labels_of(schema.target)
-    return scaled(schema, *dataset.values(schema.columns, schema.missing), labels)
+def _divisor(dataset: Dataset, values: Array, rows: Array, task: str) -> float | None:
+    """Return what all values are divided by, if they seem to be images, which have one scale."""
+    if dataset.named or (task == "anomaly" and dataset.image_shape is None):
+        return None
+    low, high, most = np.inf, -np.inf, dataset.divisor or 1.0
+    for part in chunks(len(rows), values.shape[1]):
+        block = values[rows[part]]
+        low, high = (
+            np.fmin(low, np.fmin.reduce(block, None)),
+            np.fmax(high, np.fmax.reduce(block, None)),
+        )
+        if low < 0 or high > most:
+            return None
+    if dataset.divisor and 2 * high >= most:
+        return most
+    return 1.0 if low <= 0.5 <= high <= 1 else None
+
+
+def _fit(
+    dataset: Dataset, columns: Columns, values: Array, rows: Array, settings: DataSettings
+) -> tuple[Columns, Scaler]:
+    """Fit the columns' encoding and the scaler to the training rows."""
+    auto, classifier = settings.scale == "auto", settings.target is not None
+    divisor = 1.0 if settings.scale == "none" else None
+    if auto and columns.all_numbers:
+        divisor = _divisor(dataset, values, rows, settings.task)
+    # A wild value may tell a class, so a classifier keeps it, and draws it in by a transform.
+    robust = auto and not divisor
+    skew, wild = robust and settings.task == "anomaly", robust and classifier
+    columns = fit_encoding(columns, values, rows, classifier=classifier, skew=skew, wild=wild)
+    kind = divisor or ("robust" if robust and not classifier else settings.scale)
+    return columns, fit_scaler(Features(columns, values), rows, kind)
 
 
 def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) -> Splits:
     """Split and scale data. A starting model brings its `known` columns and scaler."""
     window, missing, target = settings.window, settings.missing, settings.target
-    columns = known.columns if known else dataset.choose(settings.columns, settings.exclude, target)
-    check_columns(window * len(columns.features))
-    values, incomplete = dataset.values(columns, missing)
-    labels = None if target is None else dataset.labels_of(target)
-    classes = known.classes if known else None if labels is None else np.unique(labels)
-    if classes is not None and not 2 <= len(classes) <= MAX_CLASSES:
-        raise InputError(
-            f"the target has {len(classes):,} class(es), "
-            f"and a classifier takes from 2 to {MAX_CLASSES:,}"
-        )
-    size = 4 * values.size * window + (0 if classes is None else 5 * len(values) * len(classes))
-    check_memory(size, "the scaled data", "use fewer rows or columns, or a shorter window")
-
+    columns = known.columns if known else assign_roles(dataset, settings)
+    columns = replace(columns, na_values=settings.na_values or columns.na_values)
+    data = Rows.of(dataset, columns, missing, target, known.classes if known else None)
+    notes = _note_dropped(data, columns, settings, known is not None)
     # Windows must know where the gaps are, so their rows are dropped after the split.
-    drops = incomplete is not None and missing == "drop" and window == 1
-    usable = (
-        np.flatnonzero(~incomplete) if incomplete is not None and drops else np.arange(len(values))
-    )
+    usable = np.arange(len(dataset))
+    if data.dropped is not None and window == 1:
+        usable = usable[~data.dropped]
+    classes = known.classes if known else None
+    if data.labels is not None and classes is None:
+        classes = np.unique(data.labels[usable])
+        if not 2 <= len(classes) <= MAX_CLASSES:
+            raise InputError(
+                f"the target has {len(classes):,} class(es), "
+                f"and a classifier takes from 2 to {MAX_CLASSES:,}"
+            )
     shares = tuple(map(float, settings.split or default_shares(len(usable))))
     rows = _cut(usable, shares, settings, dataset.test is not None)
-    scaler = (
-        known.scaler
-        if known
-        else fit_scaler(values, rows[0], settings.scale, dataset.divisor, dataset.named)
+    columns, scaler = (
+        (columns, known.scaler) if known else _fit(dataset, columns, data.values, rows[0], settings)
     )
-    whole_images = window == 1 and not columns.passed
-    schema = Schema(
-        columns,
-        scaler,
-        window,
-        missing,
-        target,
-        classes,
-        dataset.image_shape if whole_images else None,
-    )
+    whole_images = window == 1 and not columns.details and not columns.passed
+    image_shape = dataset.image_shape if whole_images else None
+    schema = Schema(columns, scaler, window, missing, target, classes, image_shape)
+    check_columns(width := window * len(scaler.scale))
+    size = len(dataset) * (4 * width + (0 if classes is None else 5 * len(classes)))
+    check_memory(size, "the scaled data", "use fewer rows or columns, or a shorter window")
+
+    fences = Fences(Features(columns, data.values), rows[0], scaler) if scaler.robust else None
     train, validation, test = (
-        scaled(schema, values, incomplete, labels, part) if len(part) else None for part in rows
+        data.scaled(schema, part, own) if len(part) else None
+        for part, own in zip(rows, (fences, fences, None), strict=True)
     )
     if dataset.test is not None:
         test = scaled_dataset(schema, dataset.test)
     assert train is not None
-    digest = hashlib.sha256(str(values.shape).encode())
-    for array in (values, *(split[1] for split in (train, validation) if split), *(test or ())):
+    if (
+        data.values.dtype.kind == "f"
+        and max(-train[0].min(), train[0].max()) >= 0.999 * _core.LARGEST
+    ):
+        raise InputError(f"a value is beyond {_core.LARGEST:g} once scaled; use --scale standard")
+    digest = hashlib.sha256(str(data.values.shape).encode())
+    hashed = [split[1] for split in (train, validation) if split and classes is not None]
+    for array in (data.values, *hashed, *(test or ())):
         digest.update(b"" if array is None else array.data)
-    tags = (
-        dataset.test.labels
-        if dataset.test
-        else None
-        if dataset.labels is None
-        else dataset.labels[rows[2]]
-    )
+    tags = dataset.test.labels if dataset.test else dataset.labels
+    tags = tags if tags is None or dataset.test else tags[rows[2]]
     whole = test is not None and tags is not None and len(tags) == len(test[0])
+    unasked = (
+        [] if known else [name for name in columns.passed if columns[name].reason not in ASKED]
+    )
     return Splits(
         schema,
         train,
@@ -194,4 +190,6 @@ def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) 
         shares,
         digest.hexdigest(),
         tags if whole else None,
+        (*notes, *(fences.notes(dataset, data.values) if fences else ())),
+        tuple(name for name in unasked if dataset.cells(name).kind in ("number", "boolean")),
     )

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from evoae_rs.arrays import Array, as_rows
 from evoae_rs.errors import InputError
 from evoae_rs.estimators.base import Estimator
+from evoae_rs.estimators.inputs import library_of, restored
 from evoae_rs.model import Model
 from evoae_rs.settings import parse
 from evoae_rs.storage.model_file import save_model
@@ -24,7 +25,7 @@ class _Reconstructing(Estimator):
         return self._apply(Model.errors, X)
 
     def feature_errors(self, X: Any) -> Array:
-        """Return each value's squared error in scaled units, with a column per `columns_`."""
+        """Return the squared error of each of `columns_` in scaled units. That of a gap is 0."""
         return self._apply(Model.feature_errors, X)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -58,10 +59,15 @@ class Autoencoder(TransformerMixin, _Reconstructing):  # type: ignore[misc]
         """Return the codes."""
         return self._apply(Model.encode, X)
 
-    def inverse_transform(self, X: Any) -> Array:
-        """Return the features that these codes stand for, in the data's own units."""
-        model = self._model
-        return model.decode(as_rows(check_array(X, input_name="X")), threads_for(self.n_jobs))
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the columns that these codes stand for, in the data's own units and levels.
+
+        They are a frame if the codes are one, or if the model was fitted on one.
+        """
+        codes, library = as_rows(check_array(X, input_name="X")), library_of(X)
+        features = self._model.decode(codes, threads_for(self.n_jobs))
+        index = X.index if library == "pandas" else None
+        return restored(self._model, features, self._library or library, index)
 
     def transform_packed(self, X: Any) -> Array:
         """Return binary codes as bytes, packed as `numpy.packbits` does along each row."""
@@ -93,6 +99,8 @@ class AnomalyDetector(OutlierMixin, _Reconstructing):  # type: ignore[misc]
     are flagged; it is calibrated on the validation rows and can be changed after `fit`.
     """
 
+    _task = "anomaly"
+
     @property
     def threshold_(self) -> float:
         """The reconstruction error above which a row is an anomaly."""
@@ -116,7 +124,7 @@ class AnomalyDetector(OutlierMixin, _Reconstructing):  # type: ignore[misc]
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def top_feature(self, X: Any) -> Array:
-        """Return the name of each row's worst-reconstructed feature."""
+        """Return the name of each row's worst-reconstructed column."""
         places = self.feature_errors(X).argmax(axis=1)
         names: Array = np.array(self.columns_, object)[places]
         return names

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,8 +14,9 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from evoae_rs.arrays import NATIVE, Array
 from evoae_rs.data.dataset import LABELS, Dataset
 from evoae_rs.data.sources import load
-from evoae_rs.errors import InputError, OccupiedError
-from evoae_rs.estimators.inputs import as_dataset
+from evoae_rs.errors import InputError, OccupiedError, listing, quoted
+from evoae_rs.estimators.inputs import as_dataset, library_of
+from evoae_rs.estimators.messages import in_python, naming_parameters
 from evoae_rs.model import Model
 from evoae_rs.settings import BUDGETS, Given, parse
 from evoae_rs.settings.declaration import declarations
@@ -28,20 +29,41 @@ from evoae_rs.system.cores import threads_for
 from evoae_rs.system.signals import interruptible
 from evoae_rs.training import run
 from evoae_rs.training.results import Results
+from evoae_rs.training.trainer import Trainer
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-class _Callback(run.Observer):
-    generations = 1
+#: The settings of `missing` under which a row with gaps has a result.
+_WITH_GAPS = ("mean", "mask")
+#: How many frames lie between a watcher and the line that called `fit`.
+_CALLER = 7
 
-    def __init__(self, function: Callable[[Status], bool | None]) -> None:
+
+class _Watcher(run.Observer):
+    """Warns of what a run leaves out, and calls the user's function after each generation."""
+
+    def __init__(self, function: Callable[[Status], bool | None] | None) -> None:
         self._function, self._seen = function, -1
+        self.generations = self.generations if function is None else 1
+
+    def begin(self, trainer: Trainer) -> None:
+        splits = trainer.plan.splits
+        notes = list(splits.notes)
+        if splits.left_out:
+            columns = splits.schema.columns
+            reasons = (f"{quoted(name)} ({columns[name].reason})" for name in splits.left_out)
+            notes.append(
+                f"numeric columns are left out: {listing(reasons)}; "
+                "name the features in --columns, or these in --exclude"
+            )
+        for note in notes:
+            warnings.warn(in_python(note), stacklevel=_CALLER)
 
     def update(self, status: Status) -> str | None:
         fresh, self._seen = status["generation"] > self._seen, status["generation"]
-        return "callback" if fresh and self._function(status) else None
+        return "callback" if fresh and self._function and self._function(status) else None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -59,6 +81,9 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
     callback: Callable[[Status], bool | None] | None = None
 
     _supervised = False
+    #: Its task unless it is given one, and the library of the frame that it was fitted on.
+    _task = cast("str | None", None)
+    _library = cast("str | None", None)
 
     def _settings(self) -> Given:
         values = {name: getattr(self, name) for name in declarations(Options)}
@@ -66,7 +91,9 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
             values["n_jobs"] = threads_for(self.n_jobs)
         if isinstance(self.random_state, np.random.RandomState):
             values["random_state"] = self.random_state.randint(2**31)
-        return Given(**located(parse(values)), target=LABELS if self._supervised else None)
+        values["task"] = self.task or self._task
+        with naming_parameters():
+            return Given(**located(parse(values)), target=LABELS if self._supervised else None)
 
     def _inherited(self) -> set[str]:
         """Return the parameters that are still as `load` set them, and so were nobody's choice."""
@@ -105,9 +132,6 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
             )
         return dataset
 
-    def _observer(self) -> run.Observer:
-        return run.Observer() if self.callback is None else _Callback(self.callback)
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train. Ctrl-C ends the fit early with a warning, and keeps the best model so far."""
         settings, out = self._settings(), None if self.out is None else Path(self.out)
@@ -123,15 +147,15 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
         def train() -> Results:
             return run.train(
                 settings,
-                lambda _: self._with_test(X, y, settings.test),
+                lambda *_: self._with_test(X, y, settings.test),
                 out,
-                self._observer(),
+                _Watcher(self.callback),
                 overwrite=self.overwrite,
                 optional=inherited,
             )
 
         try:
-            return self._take(train)
+            return self._take(train, X)
         except OccupiedError as fault:
             raise InputError(
                 f"{fault}; choose another `out`, set overwrite=True, or call `resume`"
@@ -148,13 +172,13 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
             if (value := getattr(settings, name)) and (name != "loss" or callable(value))
         }
 
-        def read(saved: Given) -> Dataset:
+        def read(saved: Given, _: object) -> Dataset:
             return self._with_test(X, y, saved.test if settings.test is None else settings.test)
 
-        return self._take(lambda: run.resume(out, changes, read, self._observer()))
+        return self._take(lambda: run.resume(out, changes, read, _Watcher(self.callback)), X)
 
-    def _take(self, work: Callable[[], Results]) -> Self:
-        with interruptible():
+    def _take(self, work: Callable[[], Results], X: Any) -> Self:
+        with interruptible(), naming_parameters():
             try:
                 results, interrupted = work(), False
             except run.Interrupted as interrupt:
@@ -164,6 +188,7 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
         if results.summary["stop_reason"] == "diverged":
             warnings.warn(run.DIVERGED, ConvergenceWarning, stacklevel=3)
         self.model_, self._results = results.model, results
+        self._library = library_of(X) if results.model.schema.columns.named else None
         return self
 
     @property
@@ -203,6 +228,11 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
         return list(self._model.schema.columns.features)
 
     @property
+    def column_roles_(self) -> "pl.DataFrame":
+        """A row per column seen in `fit`: its `name`, its `role` and the `reason`."""
+        return self._model.schema.columns.roles()
+
+    @property
     def n_features_in_(self) -> int:
         """The number of columns seen in `fit`."""
         return len(self._model.schema.columns.everything)
@@ -216,30 +246,30 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def _apply(self, compute: Callable[[Model, Array, int], Array], X: Any) -> Array:
         """Run one of the model's methods on the caller's rows."""
-        model, threads = self._model, threads_for(self.n_jobs)
+        missing = self.missing if self.missing in _WITH_GAPS else "error"
+        model, threads = self._model.under(missing), threads_for(self.n_jobs)
         columns = model.schema.columns
         if (
             type(X) is np.ndarray
             and X.shape[1:] == (len(columns.features),)
             and X.dtype in NATIVE
             and len(X)
+            and columns.all_numbers
+            and not columns.na_values
         ):
             try:
                 return compute(model, X, threads)
             except (TypeError, ValueError):
                 pass  # The core refused the layout or a value. The general path mends or names it.
-        dataset = as_dataset(X)
-        if not (dataset.named and columns.named) and len(dataset.names) not in (
-            len(columns.features),
-            len(columns.everything),
-        ):
-            raise InputError(
-                f"X has {len(dataset.names)} features, "
-                f"but {type(self).__name__} is expecting {self.n_features_in_} features as input"
-            )
-        return compute(
-            model, model.rows_of(dataset, "mean" if self.missing == "mean" else "error")[0], threads
-        )
+        with naming_parameters():
+            dataset = as_dataset(X)
+            widths = len(columns.features), len(columns.everything), model.schema.encoding.width
+            if not (dataset.named and columns.named) and len(dataset.names) not in widths:
+                raise InputError(
+                    f"X has {len(dataset.names)} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input"
+                )
+            return compute(model, dataset.values(columns, missing)[0], threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a safetensors file."""
@@ -262,6 +292,7 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "mean"
+        tags.input_tags.allow_nan = self.missing in _WITH_GAPS
+        tags.input_tags.sparse = True
         tags.non_deterministic = self.seconds is not None
         return tags

@@ -30,7 +30,18 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
-        return as_dataset(X, np.array(labels.tolist()) if labels.dtype == object else labels)
+        dataset = as_dataset(X, np.array(labels.tolist()) if labels.dtype == object else labels)
+        # As a category, the column that y was taken from would give the answer away.
+        name = getattr(y, "name", None)
+        if (
+            dataset.named
+            and name in dataset.names
+            and dataset.cells(name).kind in ("text", "category")
+        ):
+            codes, cells = dataset.cells(name).distinct()
+            if (np.array(cells)[codes] == labels.astype(str)).all():
+                dataset.label_column = name
+        return dataset
 
     @property
     def classes_(self) -> Array:

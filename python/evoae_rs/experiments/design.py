@@ -64,7 +64,8 @@ def make_design(spec: Spec) -> Design:
         )
         if source not in inputs:
             start = load_model(Path(given.from_run)) if given.from_run else None
-            inputs[source] = load_with_test(str(given.data), given.test, given), start
+            habits = start.schema.columns if start else None
+            inputs[source] = load_with_test(str(given.data), given.test, given, habits), start
             starts.update(digest_of(start).encode() if start else b"")
         try:
             plan = make_plan(given, *inputs[source], DECLARED)

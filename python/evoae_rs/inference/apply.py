@@ -1,5 +1,6 @@
 """A saved model applied to a file, a batch at a time: codes, scores, classes and decoded rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -8,10 +9,12 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from evoae_rs.arrays import Array, chunks
-from evoae_rs.data.dataset import Columns, Dataset
+from evoae_rs.data.columns import Columns
+from evoae_rs.data.dataset import Dataset
+from evoae_rs.data.rows import describe_dropped, gaps_by_column
 from evoae_rs.data.table import Table
 from evoae_rs.errors import InputError
-from evoae_rs.model import Model, bit_balance, row_means
+from evoae_rs.model import Model, bit_balance
 
 #: The values in a batch. Memory follows this, and not the file's length.
 BATCH_VALUES = 2**20
@@ -20,26 +23,31 @@ Source = Dataset | Table
 Compute = Callable[[Array], pl.DataFrame]
 
 
-def _batches(source: Source, least_rows: int) -> Iterator[Dataset]:
+def _batches(source: Source, least_rows: int, width: int = 1) -> Iterator[Dataset]:
     if isinstance(source, Dataset):
         assert source.array is not None
-        rows, width = source.array.shape
+        rows, width = len(source.array), max(width, source.array.shape[1])
         for part in chunks(rows, width, max(BATCH_VALUES, least_rows * width)):
             labels = None if source.labels is None else source.labels[part]
             yield replace(source, array=source.array[part], labels=labels, first_row=part.start)
         return
     done = 0
-    for frame in source.batches(max(least_rows, BATCH_VALUES // max(1, len(source.names())))):
-        if len(frame):
-            yield Dataset.of_table(source, frame, done)
-            done += len(frame)
+    for batch in source.batches(max(least_rows, BATCH_VALUES // max(1, source.width(), width))):
+        if len(batch[0]):
+            yield Dataset.of_table(source, batch, done)
+            done += len(batch[0])
     if not done:
         raise InputError(f"{source.origin} holds no rows")
 
 
 def _beside(batch: Dataset, columns: Columns, results: pl.DataFrame) -> pl.DataFrame:
-    """Put the passed columns before the results. One whose name is taken gets a suffix."""
-    used = set(columns.find_in(batch.names, batch.named))
+    """Put all but the number features before the results. One whose name is taken gets a suffix."""
+    used = set(batch.names)
+    if batch.array is None or len(batch.names) in (len(columns.features), len(columns.everything)):
+        found = zip(columns.find_in(batch.names, batch.named), columns.features, strict=True)
+        used = {
+            name for name, own in found if columns[own].role == "number" and not columns[own].shown
+        }
     others = [name for name in batch.names if name not in used]
     if batch.frame is not None:
         passed = [batch.frame[name] for name in others]
@@ -60,20 +68,32 @@ def _beside(batch: Dataset, columns: Columns, results: pl.DataFrame) -> pl.DataF
     return pl.DataFrame([*passed, *results])
 
 
-def stream(model: Model, source: Source, missing: str, compute: Compute) -> Iterator[pl.DataFrame]:
-    """Yield the passed columns and `compute` of the features, for each batch of rows."""
-    reach = model.schema.window - 1
+def stream(
+    model: Model, source: Source, missing: str, compute: Compute, say: Callable[[str], None]
+) -> Iterator[pl.DataFrame]:
+    """Yield the passed columns and `compute` of the features, for each batch of rows.
+
+    If rows were dropped, it ends by saying which.
+    """
+    columns, reach = model.schema.columns, model.schema.window - 1
     earlier: tuple[Array, Array] | None = None
-    for batch in _batches(source, model.schema.window):
-        rows, incomplete = model.rows_of(batch, missing)
+    total, dropped, causes = 0, 0, Counter[str]()
+    for batch in _batches(source, reach + 1, model.schema.encoding.outputs):
+        rows, incomplete = batch.values(columns, missing)
         count, gaps = len(rows), np.zeros(len(rows), bool) if incomplete is None else incomplete
+        if missing == "drop" and incomplete is not None:
+            causes.update(gaps_by_column(columns, rows[incomplete]))
         if earlier is not None:
             rows, gaps = np.concatenate([earlier[0], rows]), np.concatenate([earlier[1], gaps])
-        frame = _beside(batch, model.schema.columns, compute(rows).tail(count))
+        frame = _beside(batch, columns, compute(rows).tail(count))
         if reach:
             earlier = rows[-reach:], gaps[-reach:]
             gaps = np.pad(sliding_window_view(gaps, reach + 1).any(axis=1), (reach, 0), "edge")
-        yield frame.filter(~gaps[-count:]) if missing == "drop" else frame
+        frame = frame.filter(~gaps[-count:]) if missing == "drop" else frame
+        total, dropped = total + count, dropped + count - len(frame)
+        yield frame
+    if dropped:
+        say(describe_dropped(dropped, total, causes))
 
 
 def _frame(values: Array, names: list[str]) -> pl.DataFrame:
@@ -118,8 +138,7 @@ def scorer(model: Model, threshold: float, per_feature: bool, threads: int) -> C
     names = pl.Series("top_feature", model.schema.columns.features)
 
     def compute(rows: Array) -> pl.DataFrame:
-        squares = model.feature_errors(rows, threads)
-        errors = row_means(squares)
+        squares, errors = model.all_errors(rows, threads)
         frame = pl.DataFrame(
             {
                 "error": errors,
@@ -152,9 +171,24 @@ def predictor(model: Model, threads: int) -> Compute:
     return compute
 
 
+def restored_frame(model: Model, features: Array) -> pl.DataFrame:
+    """Return decoded features as the columns that they stand for."""
+    encoding = model.schema.encoding
+    if not encoding.columns:
+        return _frame(features, list(model.schema.columns.features))
+    return pl.DataFrame(
+        [
+            pl.Series(name, own.tolist(), pl.String)
+            if own.dtype == object
+            else pl.Series(name, own)
+            for name, own in encoding.restored(features).items()
+        ]
+    )
+
+
 def decoded(model: Model, source: Source, threads: int) -> Iterator[pl.DataFrame]:
     """Yield the rows that a file of codes, packed or not, stands for."""
-    names, features = tuple(model.code_names), list(model.schema.columns.features)
+    names = tuple(model.code_names)
     packed = tuple(f"byte_{index}" for index in range(-(-len(names) // 8)))
     for batch in _batches(source, 1):
         unpack = model.has_binary_code and packed[0] in batch.names
@@ -172,4 +206,4 @@ def decoded(model: Model, source: Source, threads: int) -> Iterator[pl.DataFrame
                 array=None if batch.array is None else batch.array[part],
                 labels=None,
             )
-            yield _beside(piece, columns, _frame(model.decode(codes[part], threads), features))
+            yield _beside(piece, columns, restored_frame(model, model.decode(codes[part], threads)))

@@ -130,11 +130,8 @@ def _run(folder: Path) -> Iterator[Part]:
             yield f"Codes and reconstructions are not shown: {fault}."
     columns = model.schema.columns
     if columns.named:
-        roles = [
-            ["features", listing(columns.features, 200)],
-            ["passed through", listing(columns.passed, 200)],
-        ]
-        yield TextTable("columns", "Columns.", ["role", "names"], roles)
+        roles = [[role, listing(names, 200), reason] for role, reason, names in columns.grouped()]
+        yield TextTable("columns", "Columns.", ["role", "names", "reason"], roles[:200])
     yield TextTable(
         "settings",
         "Settings.",
@@ -149,7 +146,7 @@ def _samples(folder: Path, model: Model, data_hash: str) -> Iterator[Part]:
     if settings.data is None:
         raise InputError("the run was fitted from Python, and names no data")
     splits = make_splits(
-        load_with_test(settings.data, settings.test, settings),
+        load_with_test(settings.data, settings.test, settings, model.schema.columns),
         data_settings(settings),
         model.schema,
     )

@@ -47,6 +47,8 @@ class Method:
     own_loss: bool = False
     linear: bool = False
     uses_blas: bool = False
+    #: Whether it can leave gaps out of what it learns.
+    masks: bool = True
 
 
 def _if_scheduled(value: float) -> Callable[[Any], float]:
@@ -62,8 +64,9 @@ def _adam_rate(problem: Problem) -> float:
     widths = problem.shape.widths
     narrow = min(3.0, max(1.0, 256 / max(widths)))
     wide = min(1.0, 512 / max(widths[1:-1], default=1))
-    # A warm-up lets any network bear what otherwise only a narrow one does.
-    return 0.003 * _small_batch(problem) * (3.0 if problem.options["warm_up"] else narrow) * wide
+    # A warm-up lets any network bear twice the rate. At three times, long runs lose neurons.
+    bolder = max(narrow, 2.0) if problem.options["warm_up"] else narrow
+    return 0.003 * _small_batch(problem) * bolder * wide
 
 
 def _descent_rate(problem: Problem) -> float:
@@ -180,6 +183,7 @@ METHODS = {
         objection=_hebbian_objection,
         rate=lambda _: 1.0,
         linear=True,
+        masks=False,
         uses_blas=True,
     ),
 }

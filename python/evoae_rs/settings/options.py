@@ -5,7 +5,7 @@ Which methods take a setting is said by their entries, in methods.py.
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evoae_rs.limits import MAX_COLUMNS, MAX_LAYERS, MAX_PARENTS, MAX_POPULATION
@@ -31,6 +31,8 @@ SHARES = p.several(
         and min(abs(sum(shares) - 100), 100 * abs(sum(shares) - 1)) < 1e-6
     ),
 )
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 MMX = Need(lambda s: s.crossover == "mmx", "it is for the mmx crossover")
 MUTATES = Need(lambda s: bool(s.mutation_rate), "it needs a mutation-rate above 0")
@@ -112,6 +114,13 @@ class Options(Operators):
         "The training method.",
         "genewise",
         preset=True,
+    )
+    task: str | None = setting(
+        p.choice("codes", "anomaly"),
+        "What the defaults serve. Default: codes, or anomaly for an AnomalyDetector.",
+        lambda _: "codes",
+        CODED,
+        unused="codes",
     )
     layers: Sequence[int] | None = setting(
         WIDTHS,
@@ -271,17 +280,34 @@ class Options(Operators):
     )
     columns: Sequence[str] | None = setting(
         p.NAMES,
-        "The feature columns. Default: the numeric ones that are not ids, times or labels.",
+        "The feature columns. Default: all that are not ids, labels or free text.",
         None,
         DRAWN,
     )
     exclude: Sequence[str] | None = setting(
         p.NAMES, "Columns that are not features.", None, DRAWN, unused=()
     )
+    categories: str | Sequence[str] | None = setting(
+        replace(
+            p.either(
+                p.NAMES, lambda value: isinstance(value, str) and value == "auto", " or `auto`"
+            ),
+            metavar="auto|none|A,B",
+        ),
+        "The columns that are categories; `auto` takes text that repeats. "
+        "Default: auto for a classifier and for the task anomaly, else none.",
+        lambda s: "auto" if s.target is not None or s.task == "anomaly" else (),
+        DRAWN,
+        unused=(),
+    )
     missing: str | None = setting(
-        p.choice("error", "drop", "mean"),
-        "Refuse missing values, drop their rows, or use the training mean.",
+        p.choice("error", "mask", "drop", "mean"),
+        "Refuse missing values, leave them out of the loss and the score, drop their rows, or use "
+        "the training mean.",
         "error",
+    )
+    na_values: Sequence[str] | None = setting(
+        p.CELLS, "More values that mean missing, such as `--na-values=-200,ERR`.", None, unused=()
     )
     false_alarm_rate: float | None = setting(
         p.number("a number between 0 and 1", lambda rate: 0 < rate < 1),
@@ -303,17 +329,20 @@ class Reading:
 
     separator: str | None = setting(
         p.Parser(
-            "one character, or `tab`",
+            "one character, `tab` or `space`",
             "CHAR",
             lambda value: (
-                "\t"
-                if value in ("tab", "\\t")
+                _SEPARATORS[value]
+                if value in _SEPARATORS
                 else value
                 if isinstance(value, str) and len(value.encode()) == 1 and value not in '"\r\n'
                 else None
             ),
         ),
         "A text file's separator. Default: found from the file.",
+    )
+    encoding: str | None = setting(
+        p.ENCODING, "A text file's encoding. Default: UTF-8, UTF-16 or Windows-1252, as it shows."
     )
     decimal: str | None = setting(
         p.Parser("`.` or `,`", "CHAR", {".": ".", ",": ",", "point": ".", "comma": ","}.get),

@@ -97,6 +97,13 @@ def _truth(value: Any) -> bool | None:
     return {"yes": True, "true": True, "no": False, "false": False}.get(str(value).lower())
 
 
+def _encoding(name: Any) -> str | None:
+    try:
+        return str(name) if b"\0\0\0\0".decode(name, "ignore") is not None else None
+    except LookupError:
+        return None
+
+
 FLAG = Parser("true or false", "", _truth)
 YES_OR_NO = Parser("yes or no", "yes|no", _truth)
 TEXT = Parser("text", "TEXT", lambda value: value if isinstance(value, str) else None)
@@ -106,6 +113,11 @@ NOT_NEGATIVE = number("a number of at least 0", lambda value: value >= 0)
 SHARE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 BELOW_ONE = number("a number from 0 to below 1", lambda value: 0 <= value <= 0.999999)
 NAMES = several(TEXT, "column names", "A,B", lambda names: len(set(names)) == len(names))
+_CELL = Parser(
+    "text or a number", "", lambda cell: str(cell) if isinstance(cell, str | Real) else None
+)
+CELLS = several(_CELL, "words or numbers", "A,B", lambda _: True)
+ENCODING = Parser("the name of a text encoding, such as latin-1", "NAME", _encoding)
 RANGE = several(
     number(),
     "two numbers, the lower first",

@@ -52,7 +52,10 @@ class DataSettings(_Group):
     target: str | None
     columns: tuple[str, ...] | None
     exclude: tuple[str, ...]
+    categories: str | tuple[str, ...]
+    task: str
     missing: str
+    na_values: tuple[str, ...]
     scale: str
     window: int
     split: tuple[float, ...] | None

@@ -1,7 +1,7 @@
 """The model file. docs/files.md describes it."""
 
 import math
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +9,64 @@ import numpy as np
 
 from evoae_rs.arrays import Array
 from evoae_rs.baselines import Baselines
-from evoae_rs.data.dataset import Columns
+from evoae_rs.data.columns import ROLES, Column, Columns
+from evoae_rs.data.encoding import Encoding
 from evoae_rs.data.scaling import Scaler
-from evoae_rs.data.splits import Schema
-from evoae_rs.errors import InputError
+from evoae_rs.data.schema import Schema
+from evoae_rs.data.times import DAY, WEEK
+from evoae_rs.errors import InputError, quoted
+from evoae_rs.limits import MAX_COLUMNS
 from evoae_rs.model import Model
 from evoae_rs.settings import as_mapping, parse
 from evoae_rs.storage.tensors import checksum, damage_in, read_tensors, write_tensors
 
 MODEL = "model.safetensors"
+_SCALER = ("offset", "scale", "fill")
+
+
+def _pack_columns(columns: Columns) -> dict[str, Any]:
+    """Return columns as plain values. A column's details are those that differ from a number's."""
+    usual = vars(Column(""))
+    details = [
+        {key: value for key, value in vars(column).items() if value != usual[key] or key == "name"}
+        for column in columns.details
+    ]
+    return {each.name: getattr(columns, each.name) for each in fields(columns)} | {
+        "details": details
+    }
+
+
+def _unpack_columns(facts: dict[str, Any]) -> Columns:
+    def column(own: dict[str, Any]) -> Column:
+        usual = vars(Column("", since="", day_first=False))
+        found = Column(**{key: type(usual[key])(value) for key, value in own.items()})
+        sound = (
+            found.role in ROLES
+            and all(isinstance(level, str) for level in found.levels)
+            and (found.role == "category") <= found.indicators <= max(1, len(found.levels))
+            and 0 < found.length <= (MAX_COLUMNS if found.role == "vector" else 1)
+            and set(found.periods) <= {DAY, WEEK}
+            and all(
+                0 <= number < math.inf for number in (found.knee, found.surprise, abs(found.centre))
+            )
+        )
+        if not sound:
+            raise ValueError(f"column {quoted(found.name)} is not described as it should be")
+        return found
+
+    features, everything, na_values = (
+        tuple(map(str, facts[key])) for key in ("features", "everything", "na_values")
+    )
+    if facts["decimal"] not in (None, ".", ","):
+        raise ValueError("its decimal mark is neither a point nor a comma")
+    details = tuple(map(column, facts["details"]))
+    return Columns(features, everything, bool(facts["named"]), details, facts["decimal"], na_values)
 
 
 def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
     """Return a model's tensors, and the rest as plain values."""
     schema = model.schema
-    tensors: dict[str, Array] = {
-        f"scaler.{name}": values for name, values in asdict(schema.scaler).items()
-    }
+    tensors: dict[str, Array] = {f"scaler.{name}": getattr(schema.scaler, name) for name in _SCALER}
     for index, (weight, bias) in enumerate(model.parameters):
         tensors |= {f"layers.{index}.weight": weight, f"layers.{index}.bias": bias}
     if model.baselines is not None:
@@ -36,7 +77,8 @@ def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
         }
     return tensors, {
         "activations": model.activations,
-        "columns": asdict(schema.columns),
+        "columns": _pack_columns(schema.columns),
+        "robust": schema.scaler.robust,
         "window": schema.window,
         "missing": schema.missing,
         "target": schema.target,
@@ -59,24 +101,16 @@ def unpack(tensors: dict[str, Array], facts: dict[str, Any]) -> Model:
             raise ValueError(f"{name} has the wrong type or shape, or is not finite")
         return found
 
-    names, window = facts["columns"], facts["window"]
-    columns = Columns(
-        tuple(map(str, names["features"])),
-        tuple(map(str, names["everything"])),
-        bool(names["named"]),
-    )
-    scaler = Scaler(
-        *(
-            tensor(f"scaler.{name}", np.float64, len(columns.features))
-            for name in ("offset", "scale", "fill")
-        )
-    )
+    columns, window = _unpack_columns(facts["columns"]), facts["window"]
+    width = Encoding(columns).outputs
+    offset, scale, fill = (tensor(f"scaler.{name}", np.float64, width) for name in _SCALER)
+    scaler = Scaler(offset, scale, fill, bool(facts["robust"]))
     classes = (
         None
         if facts["classes"] is None
         else np.array(facts["classes"]).reshape(len(facts["classes"]))
     )
-    inputs, shape = window * len(columns.features), facts["image_shape"]
+    inputs, shape = window * width, facts["image_shape"]
     settings = as_mapping(parse({**facts["settings"], "missing": facts["missing"]}))
     schema = Schema(
         columns,

@@ -20,14 +20,15 @@ from evoae_rs.storage.swap import finish_swap, swap
 from evoae_rs.storage.tensors import has_our_facts
 from evoae_rs.storage.versions import FORMAT_VERSION, check_version, upgrade_settings
 
-CONFIG, HISTORY, SUMMARY, CHECKPOINT = (
+CONFIG, COLUMNS, HISTORY, SUMMARY, CHECKPOINT = (
     "config.toml",
+    "columns.parquet",
     "history.parquet",
     "summary.parquet",
     "checkpoint.safetensors",
 )
 #: In the order of writing. A summary comes last, so it vouches for the others.
-FILES = (CONFIG, CHECKPOINT, MODEL, HISTORY, SUMMARY)
+FILES = (CONFIG, CHECKPOINT, MODEL, COLUMNS, HISTORY, SUMMARY)
 #: Where a run that is to replace another is kept until it has ended.
 _NEXT = ".evoae-rs-next"
 
@@ -65,7 +66,7 @@ class RunFolder:
         if not config.is_file() or "format_version" not in read_toml(config):
             raise InputError(f"{self.path} is not a run folder, so it will not be overwritten")
         for path in (self.path / name for name in FILES[1:]):
-            if _is_foreign(path):
+            if is_foreign(path):
                 raise InputError(f"{path} was not written by evoae-rs; move it away first")
 
     @contextmanager
@@ -113,7 +114,7 @@ class RunFolder:
         return read_config(self.path / CONFIG)
 
 
-def _is_foreign(path: Path) -> bool:
+def is_foreign(path: Path) -> bool:
     """Whether another program wrote what has a run file's name. A damaged file counts as ours."""
     if path.is_file():
         with suppress(InputError):

@@ -77,12 +77,22 @@ def upgrade_tensors(
 ) -> tuple[dict[str, Array], dict[str, Any]]:
     """Return a model file's or a checkpoint's contents as the present version has them."""
     facts = facts | {"settings": upgrade_settings(facts["settings"], facts["format_version"])}
+    if facts["format_version"] == 1:
+        facts |= {"columns": _described(facts["columns"], facts["settings"]), "robust": False}
     if facts["format_version"] == 1 and facts["format"] == "checkpoint":
         state = _named_state(tensors, facts)
         tensors = {name: each for name, each in tensors.items() if not name.startswith("state.")}
         tensors |= {f"state.{name}": each for name, each in state.items()}
         facts["progress"] = json.loads(facts["progress"]) | {"precision": ["float32", 0]}
     return tensors, facts
+
+
+def _described(columns: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Return version 1's columns, of which every feature is a number."""
+    # Given all the columns of an array in another order, it trained on them in their own.
+    if not columns["named"] and len(columns["features"]) == len(columns["everything"]):
+        columns = columns | {"features": columns["everything"]}
+    return columns | {"details": [], "decimal": settings.get("decimal"), "na_values": []}
 
 
 def _named_state(tensors: dict[str, Array], facts: dict[str, Any]) -> dict[str, Array]:

@@ -35,7 +35,15 @@ _RANGES = {
     "relu": (0, math.inf),
 }
 #: The settings that a starting model fixes.
-_INHERITED = ("layers", "activation", "code_activation", "output_activation", "window", "target")
+_INHERITED = (
+    "layers",
+    "activation",
+    "code_activation",
+    "output_activation",
+    "window",
+    "task",
+    "target",
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,11 @@ def make_plan(
         raise InputError(
             "windows need a chronological split, or their rows would be on both sides of it"
         )
+    if data.missing == "mask" and not entry.masks:
+        raise InputError(
+            f"{given.method} learns from whole rows and cannot mask a gap; "
+            "use --missing drop or --missing mean"
+        )
     splits = make_splits(dataset, data, start.schema if start else None)
     rows, width = splits.train[0].shape
     layers = given.layers
@@ -95,7 +108,7 @@ def make_plan(
 
 def _inherited(given: Given, start: Model | None) -> dict[str, Any]:
     theirs = parse(start.settings) if start else {}
-    for name in _INHERITED[:-1] if start else ():
+    for name in _INHERITED[:-2] if start else ():
         if getattr(given, name) not in (None, theirs.get(name)):
             raise InputError(
                 f"{spelt(name)} is {theirs.get(name)} in the starting model, and cannot change"
@@ -128,7 +141,7 @@ def _output_activation(applied: Applied, splits: Splits) -> str:
 def _shape(network: NetworkSettings, splits: Splits) -> Shape:
     (inputs, targets), layers, output = splits.train, network.layers, network.output_activation
     width, hidden = inputs.shape[1], network.activation
-    if targets is not None:
+    if targets is not None and splits.schema.classes is not None:
         widths = (width, *layers, targets.shape[1])
         return Shape(widths, (*[hidden] * len(layers), output), classifier=True)
     if not layers:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evoae_rs import __version__
-from evoae_rs.data.splits import Split
+from evoae_rs.data.rows import Split
 from evoae_rs.model import Model, bit_balance, identity
 from evoae_rs.storage.records import HISTORY_COLUMNS, SUMMARY_COLUMNS, Record, Summary
 from evoae_rs.training.trainer import Trainer
@@ -55,10 +55,10 @@ class Figures:
 
 def measure(model: Model, split: Split, threads: int) -> Figures:
     """Return a model's figures on scaled rows."""
-    rows, error = split[0], float(model.split_errors(split, threads).mean())
+    rows, error = split[0], model.split_error(split, threads)
     if model.baselines is None:
         return Figures(accuracy=1 - error)
-    figures = Figures(None, error, *model.baselines.errors(rows))
+    figures = Figures(None, error, *model.baselines.errors(split))
     if not model.has_binary_code:
         return figures
     codes = model.network.run(rows, identity(rows.shape[1]), (0, model.code_depth), False, threads)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from evoae_rs.data.columns import Columns
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.errors import InputError
 from evoae_rs.settings import BUDGETS, Given, overridden, parse
@@ -12,13 +13,13 @@ from evoae_rs.storage.checkpoint import Checkpoint
 from evoae_rs.storage.frames import write_frame
 from evoae_rs.storage.model_file import MODEL, load_model, save_model
 from evoae_rs.storage.records import Status
-from evoae_rs.storage.run_folder import CHECKPOINT, HISTORY, SUMMARY, RunFolder
+from evoae_rs.storage.run_folder import CHECKPOINT, COLUMNS, HISTORY, SUMMARY, RunFolder, is_foreign
 from evoae_rs.training.plan import make_plan
 from evoae_rs.training.results import Results, conclude
 from evoae_rs.training.trainer import Trainer
 
-#: Gives the data that some settings name.
-Reader = Callable[[Given], Dataset]
+#: Gives the data that some settings name, read by the habits of a starting model's columns.
+Reader = Callable[[Given, Columns | None], Dataset]
 DIVERGED = (
     "training diverged and was stopped; the best model before that is kept. "
     "Try a lower learning rate or span"
@@ -50,8 +51,8 @@ class Interrupted(KeyboardInterrupt):
 
 
 def _fresh(given: Given, read: Reader, optional: Collection[str] = ()) -> Trainer:
-    dataset = read(given)
     start = load_model(Path(given.from_run)) if given.from_run else None
+    dataset = read(given, start.schema.columns if start else None)
     return Trainer(make_plan(given, dataset, start, optional), start)
 
 
@@ -119,7 +120,8 @@ def _restored(
                 f"{name} was {value} when this run began, "
                 f"and its config.toml now says {config.get(name)}"
             )
-    trainer = Trainer(make_plan(given, read(given), checkpoint.model), checkpoint=checkpoint)
+    dataset = read(given, checkpoint.model.schema.columns)
+    trainer = Trainer(make_plan(given, dataset, checkpoint.model), checkpoint=checkpoint)
     now, budget = trainer.status(), trainer.budget
     # A run ends a little past its own budget of time, which is no reason to refuse that budget.
     seconds = None if budget.seconds == saved.get("seconds") else budget.seconds
@@ -176,6 +178,9 @@ def finish(trainer: Trainer, folder: RunFolder | None, reason: str) -> Results:
         save_model(model, folder.path / MODEL)
     results = conclude(trainer, model, reason)
     if folder:
+        # A run of format 1 had no such file, so a user may have given another its name.
+        if not is_foreign(folder.path / COLUMNS):
+            write_frame(folder.path / COLUMNS, model.schema.columns.roles())
         write_frame(folder.path / HISTORY, results.history_frame())
         write_frame(folder.path / SUMMARY, results.summary_frame())
     return results

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evoae_rs import _core
-from evoae_rs.data.splits import Split
+from evoae_rs.data.rows import Split
 from evoae_rs.settings.resolved import Resolved
 from evoae_rs.storage.records import Record
 from evoae_rs.system.cores import one_blas_thread
@@ -41,7 +41,8 @@ class Stage:
             _core.install_blas()
         (inputs, targets), network, means = rows[0], settings.network, None
         if network.output_bias == "mean":
-            means = (inputs if targets is None else targets).mean(axis=0, dtype=np.float64).tolist()
+            wanted = targets if shape.classifier and targets is not None else inputs
+            means = wanted.mean(axis=0, dtype=np.float64).tolist()
         self.session = _core.Session(
             *_for_core(settings, shape, len(inputs), means),
             rows[0],

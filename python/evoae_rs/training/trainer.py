@@ -7,7 +7,7 @@ import numpy as np
 
 from evoae_rs import _core
 from evoae_rs.baselines import Baselines
-from evoae_rs.data.splits import Split
+from evoae_rs.data.rows import Split
 from evoae_rs.errors import InputError
 from evoae_rs.model import Model, Parameters, identity
 from evoae_rs.settings import as_mapping
@@ -80,7 +80,7 @@ class Trainer:
 
         def inputs(split: Split) -> Split:
             if not number:
-                return split[0], None
+                return split[0], None if whole.classifier else split[1]
             return network.run(
                 split[0], identity(widths[0]), (0, number), False, self.threads
             ), None

@@ -57,16 +57,15 @@ pub fn examples<'a>((inputs, targets): &'a Split) -> PyResult<Examples<'a>> {
 }
 
 /// A new array that `fill` writes.
-pub fn filled<'py>(
+pub fn filled<'py, T: numpy::Element>(
     py: Python<'py>,
     shape: [usize; 2],
-    fill: impl FnOnce(&mut [f32]) -> PyResult<()>,
-) -> PyResult<Bound<'py, PyArray2<f32>>> {
+    fill: impl FnOnce(&mut [T]) -> PyResult<()>,
+) -> PyResult<Bound<'py, PyArray2<T>>> {
     // Through Python, a refusal of memory is an exception and not a panic.
     static ZEROS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let arguments = ((shape[0], shape[1]), numpy::dtype::<f32>(py));
-    let array =
-        ZEROS.import(py, "numpy", "zeros")?.call1(arguments)?.cast_into::<PyArray2<f32>>()?;
+    let arguments = ((shape[0], shape[1]), numpy::dtype::<T>(py));
+    let array = ZEROS.import(py, "numpy", "zeros")?.call1(arguments)?.cast_into::<PyArray2<T>>()?;
     // SAFETY: the array was made here, and nothing else has seen it.
     fill(unsafe { array.as_slice_mut() }?)?;
     Ok(array)
@@ -78,4 +77,24 @@ pub fn copied<'py>(py: Python<'py>, matrix: Matrix) -> PyResult<Bound<'py, PyArr
         out.copy_from_slice(matrix.values);
         Ok(())
     })
+}
+
+/// Calls a generic function with rows of whichever supported type they have.
+#[macro_export]
+macro_rules! with_rows {
+    ($rows:ident => $call:expr) => {
+        if let Ok($rows) = $rows.cast::<PyArray2<f32>>() {
+            with_rows!(@borrow $rows => $call)
+        } else if let Ok($rows) = $rows.cast::<PyArray2<u8>>() {
+            with_rows!(@borrow $rows => $call)
+        } else {
+            let $rows = $rows.cast::<PyArray2<f64>>()?;
+            with_rows!(@borrow $rows => $call)
+        }
+    };
+    (@borrow $rows:ident => $call:expr) => {{
+        let borrowed = numpy::PyArrayMethods::try_readonly($rows)?;
+        let $rows = $crate::convert::matrix(&borrowed)?;
+        $call
+    }};
 }

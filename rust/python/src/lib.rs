@@ -6,6 +6,7 @@ mod convert;
 mod ga;
 mod network;
 mod run;
+mod scaling;
 mod session;
 
 use pyo3::prelude::*;
@@ -33,10 +34,15 @@ mod _core {
     #[pymodule_export]
     use super::blas::{blas_calls, install_blas};
     #[pymodule_export]
+    const LARGEST: f64 = evoae_core::network::scaling::LARGEST;
+    #[pymodule_export]
+    const REFILLS: usize = evoae_core::network::infer::REFILLS;
+    #[pymodule_export]
     use super::{
         cores,
         ga::{SteadyState, mate, select},
-        network::{Network, Scaling},
+        network::Network,
+        scaling::Scaling,
         session::{Session, memory_needed},
         simd_level,
     };

@@ -1,68 +1,23 @@
-//! A network with its weights, and the scaling of its rows.
+//! A network with its weights.
 
 use std::sync::OnceLock;
 
 use evoae_core::compute::buffer::Buffer;
-use evoae_core::compute::products::{Factor, Precision};
+use evoae_core::compute::products::Precision;
 use evoae_core::compute::threads::Stop;
-use evoae_core::network::infer::{self, Number, Report};
-use evoae_core::network::rows::Matrix;
+use evoae_core::network::infer::{Inference, Report};
 use evoae_core::network::weights::Weights;
 use evoae_core::network::{self as core, Layer};
-use numpy::{
-    Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
-};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::convert::{at_once, exception, filled, invalid, matrix, parse};
+use crate::convert::{at_once, exception, filled, invalid, parse};
 use crate::run::interruptible;
+use crate::scaling::Scaling;
+use crate::with_rows;
 
 /// Below this many multiply-adds (about 0.1 ms), waking a pool costs more than it saves.
 const WORTH_A_POOL: usize = 10_000_000;
-
-/// Calls a generic function with rows of whichever supported type they have.
-macro_rules! with_rows {
-    ($rows:ident => $call:expr) => {
-        if let Ok($rows) = $rows.cast::<PyArray2<f32>>() {
-            with_rows!(@borrow $rows => $call)
-        } else if let Ok($rows) = $rows.cast::<PyArray2<u8>>() {
-            with_rows!(@borrow $rows => $call)
-        } else {
-            let $rows = $rows.cast::<PyArray2<f64>>()?;
-            with_rows!(@borrow $rows => $call)
-        }
-    };
-    (@borrow $rows:ident => $call:expr) => {{
-        let borrowed = numpy::PyArrayMethods::try_readonly($rows)?;
-        let $rows = matrix(&borrowed)?;
-        $call
-    }};
-}
-
-/// Per column, (x - offset) * factor.
-#[pyclass(frozen, module = "evoae_rs._core")]
-pub struct Scaling(infer::Scaling);
-
-#[pymethods]
-impl Scaling {
-    #[new]
-    fn new(offsets: PyReadonlyArray1<f64>, factors: PyReadonlyArray1<f64>) -> Self {
-        Self(infer::Scaling {
-            offsets: offsets.as_array().to_vec(),
-            factors: factors.as_array().to_vec(),
-        })
-    }
-
-    /// The chosen rows, scaled.
-    fn gather<'py>(
-        &self,
-        rows: &Bound<'py, PyAny>,
-        chosen: PyReadonlyArray1<u32>,
-    ) -> PyResult<Bound<'py, PyArray2<f32>>> {
-        let (py, chosen) = (rows.py(), chosen.as_slice()?);
-        with_rows!(rows => filled(py, [chosen.len(), rows.columns], |out| py.detach(|| self.0.gather(rows, chosen, out)).map_err(exception)))
-    }
-}
 
 /// A network and its genome.
 #[pyclass(frozen, module = "evoae_rs._core")]
@@ -140,11 +95,11 @@ impl Network {
         squared_errors: bool,
         threads: usize,
     ) -> PyResult<Bound<'py, PyArray2<f32>>> {
-        let layers = self.shape.layers.get(span.0..span.1).filter(|layers| {
-            layers.first().is_some_and(|layer| layer.inputs == scaling.0.offsets.len())
-        });
-        let layers = layers
-            .ok_or_else(|| invalid("those layers do not exist, or do not fit the scaling"))?;
+        let (first, end) = span;
+        let fits = |layer: &Layer| layer.inputs == scaling.scaling.outputs();
+        if !self.shape.layers.get(first..end).and_then(<[_]>::first).is_some_and(fits) {
+            return Err(invalid("those layers do not exist, or do not fit the scaling"));
+        }
         let (py, report) =
             (rows.py(), if squared_errors { Report::SquaredErrors } else { Report::Outputs });
         let weights = at_once(|| {
@@ -154,33 +109,27 @@ impl Network {
                 weights
             }))
         })?;
-        let layers = (layers, &weights.layers()[span.0..span.1]);
-        with_rows!(rows => self.infer(py, layers, &scaling.0, rows, report, threads))
+        let inference = Inference {
+            layers: &self.shape.layers[first..],
+            factors: &weights.layers()[first..],
+            depth: end - first,
+            scaling: &scaling.scaling,
+            gaps: &scaling.gaps,
+            report,
+        };
+        with_rows!(rows => filled(py, [rows.rows(), inference.outputs()], |out| {
+            let mut work = |stop: &Stop| inference.run(rows, stop, out);
+            if rows.rows() * inference.work_per_row() < WORTH_A_POOL {
+                at_once(|| work(&Stop::default()))
+            } else {
+                interruptible(py, threads, None, work)
+            }
+        }))
     }
 }
 
 impl Network {
     pub fn of(shape: core::Network, genome: Buffer) -> Self {
         Self { shape, genome, weights: OnceLock::new() }
-    }
-
-    fn infer<'py, T: Number + Element>(
-        &self,
-        py: Python<'py>,
-        (layers, factors): (&[Layer], &[Factor]),
-        scaling: &infer::Scaling,
-        rows: Matrix<T>,
-        report: Report,
-        threads: usize,
-    ) -> PyResult<Bound<'py, PyArray2<f32>>> {
-        filled(py, [rows.rows(), layers[layers.len() - 1].outputs], |out| {
-            let mut work =
-                |stop: &Stop| infer::infer(layers, factors, scaling, rows, report, stop, out);
-            if rows.rows() * infer::work_per_row(layers) < WORTH_A_POOL {
-                at_once(|| work(&Stop::default()))
-            } else {
-                interruptible(py, threads, None, work)
-            }
-        })
     }
 }

@@ -155,6 +155,11 @@ impl Grid {
         });
     }
 
+    /// Whether no value is NaN or infinite.
+    pub fn all_finite(&self) -> bool {
+        vectorized!(_ => self.padded().iter().fold(true, |all, value| all & value.is_finite()))
+    }
+
     /// The root mean square of the values.
     pub fn root_mean_square(&self) -> f32 {
         let squares =

@@ -2,86 +2,36 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fearless_simd::prelude::*;
+
 use super::Layer;
 use super::loss::Loss;
 use super::pass::Pass;
 use super::rows::Matrix;
-use crate::compute::grid::with_scratch;
-use crate::compute::products::{Factor, multiply};
+use super::scaling::{LARGEST, Number, Scaling};
+use crate::compute::grid::{Grid, with_scratch};
+use crate::compute::products::{Factor, gather, multiply};
 use crate::compute::threads::{Stop, TOUCH, parallel_for};
 use crate::{Result, require, vectorized};
 
-/// Scaled values beyond this size are refused: their squares would overflow.
-const LARGEST: f32 = 1e15;
 /// The rows in a task. With no batch to share out, it can have enough to repay fetching the weights.
 const TASK_ROWS: usize = 64;
+/// How often a masked gap is replaced by its own reconstruction before the row is run.
+pub const REFILLS: usize = 8;
 
-/// A number type that rows can come in.
-pub trait Number: Copy + Into<f64> + Sync {}
-
-impl<T: Copy + Into<f64> + Sync> Number for T {}
-
-/// Per column, (x - offset) x factor. The work is done in f64, so a large offset loses nothing.
+/// What is done about the gaps in scaled rows.
 #[derive(Clone)]
-pub struct Scaling {
-    /// What is subtracted.
-    pub offsets: Vec<f64>,
-    /// What the rest is multiplied by.
-    pub factors: Vec<f64>,
+pub enum Gaps {
+    /// They are an error.
+    Refused,
+    /// Each feature has a value that stands in.
+    Filled(Vec<f32>),
+    /// From those values on, an autoencoder fills them in from the rest of the row. Their errors
+    /// are NaN.
+    Masked(Vec<f32>),
 }
 
-impl Scaling {
-    #[inline(always)]
-    fn apply<T: Number>(&self, values: &[T], out: &mut [f32]) {
-        let (offsets, factors) = (&self.offsets[..out.len()], &self.factors[..out.len()]);
-        for (((out, &value), offset), factor) in
-            out.iter_mut().zip(values).zip(offsets).zip(factors)
-        {
-            *out = ((value.into() - offset) * factor) as f32;
-        }
-    }
-
-    fn check_width(&self, columns: usize) -> Result<()> {
-        let wanted = self.offsets.len();
-        require!(
-            columns == wanted && self.factors.len() == wanted,
-            "expected {wanted} columns, got {columns}"
-        );
-        Ok(())
-    }
-
-    /// Writes the chosen rows, scaled, to `out`.
-    pub fn gather<T: Number>(
-        &self,
-        matrix: Matrix<T>,
-        rows: &[u32],
-        out: &mut [f32],
-    ) -> Result<()> {
-        self.check_width(matrix.columns)?;
-        require!(
-            rows.iter().all(|&row| (row as usize) < matrix.rows()),
-            "a row index is out of range"
-        );
-        vectorized!(_ => for (&row, out) in rows.iter().zip(out.chunks_exact_mut(matrix.columns)) {
-            self.apply(matrix.row(row as usize), out);
-        });
-        check_usable(usable(out))
-    }
-}
-
-fn usable(values: &[f32]) -> bool {
-    vectorized!(_ => values.iter().fold(true, |all, value| all & (value.abs() <= LARGEST)))
-}
-
-fn check_usable(usable: bool) -> Result<()> {
-    require!(
-        usable,
-        "the rows hold NaN, infinity or a value that is beyond {LARGEST:e} once scaled"
-    );
-    Ok(())
-}
-
-/// What [`infer`] writes for each row.
+/// What [`Inference::run`] writes for each row.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Report {
     /// The last layer's outputs.
@@ -90,56 +40,138 @@ pub enum Report {
     SquaredErrors,
 }
 
-/// What a row costs in these layers, in multiply-adds.
-pub fn work_per_row(layers: &[Layer]) -> usize {
-    layers.iter().map(|layer| layer.genes().len() + (layer.inputs + layer.outputs) * TOUCH).sum()
+/// The layers that rows go through, and what comes before and after them.
+#[derive(Clone, Copy)]
+pub struct Inference<'a> {
+    /// The layers from the first that is run to the network's top, and their weights.
+    pub layers: &'a [Layer],
+    /// See `layers`.
+    pub factors: &'a [Factor],
+    /// How many of them are run.
+    pub depth: usize,
+    /// How inputs are made from rows.
+    pub scaling: &'a Scaling,
+    /// What is done about gaps.
+    pub gaps: &'a Gaps,
+    /// What is written.
+    pub report: Report,
 }
 
-/// Scales each row, takes it through `layers` with these weights, and writes a row of `out`.
-pub fn infer<T: Number>(
-    layers: &[Layer],
-    factors: &[Factor],
-    scaling: &Scaling,
-    matrix: Matrix<T>,
-    report: Report,
-    stop: &Stop,
-    out: &mut [f32],
-) -> Result<()> {
-    scaling.check_width(matrix.columns)?;
-    let outputs = layers[layers.len() - 1].outputs;
-    require!(
-        report == Report::Outputs || outputs == matrix.columns,
-        "the network is not an autoencoder"
-    );
-    let sound = AtomicBool::new(true);
-    let tasks = out.chunks_mut(TASK_ROWS * outputs).enumerate();
-    parallel_for(matrix.rows() * work_per_row(layers), tasks, |(task, out)| {
-        if stop.raised() {
-            return;
-        }
-        Pass::with(|pass| {
-            let input = pass.input_mut();
-            vectorized!(_ => input.fill(out.len() / outputs, matrix.columns, #[inline(always)] |index, row| {
-                scaling.apply(matrix.row(task * TASK_ROWS + index), row);
-            }));
-            if !usable(input.from(0, 0)) {
-                sound.store(false, Ordering::Relaxed);
+impl Inference<'_> {
+    /// What a row costs, in multiply-adds.
+    pub fn work_per_row(&self) -> usize {
+        let work = |layer: &Layer| layer.genes().len() + (layer.inputs + layer.outputs) * TOUCH;
+        self.layers[..self.depth].iter().map(work).sum()
+    }
+
+    /// The values that are written for each row.
+    pub fn outputs(&self) -> usize {
+        self.layers[self.depth - 1].outputs
+    }
+
+    /// Scales each row, takes it through the layers, and writes a row of `out`.
+    pub fn run<T: Number>(&self, matrix: Matrix<T>, stop: &Stop, out: &mut [f32]) -> Result<()> {
+        let (inputs, outputs) = (self.scaling.outputs(), self.outputs());
+        self.scaling.check(matrix, &[])?;
+        require!(
+            (self.report == Report::Outputs || outputs == inputs)
+                && (!matches!(self.gaps, Gaps::Masked(_))
+                    || self.layers[self.layers.len() - 1].outputs == inputs),
+            "the network is not an autoencoder"
+        );
+        let sound = AtomicBool::new(true);
+        let tasks = out.chunks_mut(TASK_ROWS * outputs).enumerate();
+        parallel_for(matrix.rows() * self.work_per_row(), tasks, |(task, out)| {
+            if stop.raised() {
+                return;
             }
-            for (index, (layer, factor)) in layers.iter().zip(factors).enumerate() {
-                pass.advance(index, layer.activation, |input, nets| multiply(input, factor, nets));
-            }
-            let (input, result) = (pass.input(0), pass.input(layers.len()));
-            if report == Report::Outputs {
-                return result.write_rows(out);
-            }
-            with_scratch(|[errors]| {
-                vectorized!(simd => errors.map(simd, [result, input], #[inline(always)] |[out, wanted]| {
-                    Loss::Mse.of_neuron(simd, out, out, wanted)
+            Pass::with(|pass| {
+                let input = pass.input_mut();
+                vectorized!(_ => input.fill(out.len() / outputs, inputs, #[inline(always)] |index, row| {
+                    self.scaling.apply(matrix.row(task * TASK_ROWS + index), row);
                 }));
-                errors.write_rows(out);
+                if !self.run_pass(pass, out) {
+                    sound.store(false, Ordering::Relaxed);
+                }
             });
         });
-    });
-    stop.check()?;
-    check_usable(sound.into_inner())
+        stop.check()?;
+        require!(sound.into_inner(), "the rows hold NaN or infinity");
+        Ok(())
+    }
+
+    /// Runs the rows that a pass holds. Returns false if they cannot be used.
+    fn run_pass(&self, pass: &mut Pass, out: &mut [f32]) -> bool {
+        with_scratch(|[given, errors]| {
+            let whole = pass.input(0).all_finite();
+            if !whole {
+                std::mem::swap(given, pass.input_mut());
+                match self.gaps {
+                    Gaps::Refused => return false,
+                    Gaps::Filled(fills) => fill(given, fills, pass.input_mut()),
+                    Gaps::Masked(fills) => self.refill(given, fills, pass),
+                }
+                if !pass.input(0).all_finite() {
+                    return false;
+                }
+            }
+            self.forward(pass, self.depth);
+            let result = pass.input(self.depth);
+            if self.report == Report::Outputs {
+                result.write_rows(out);
+                return true;
+            }
+            let masked = !whole && matches!(self.gaps, Gaps::Masked(_));
+            let wanted = if masked { &*given } else { pass.input(0) };
+            vectorized!(simd => errors.map(simd, [result, wanted], #[inline(always)] |[out, wanted]| {
+                Loss::Mse.of_neuron(simd, out, out, wanted)
+            }));
+            errors.write_rows(out);
+            true
+        })
+    }
+
+    fn forward(&self, pass: &mut Pass, depth: usize) {
+        for (index, (layer, factor)) in self.layers[..depth].iter().zip(self.factors).enumerate() {
+            pass.advance(index, layer.activation, |input, nets| multiply(input, factor, nets));
+        }
+    }
+
+    /// Makes the pass's input the given rows, with their reconstructions in their gaps.
+    fn refill(&self, given: &Grid, fills: &[f32], pass: &mut Pass) {
+        let has_gap = |&row: &usize| given.row(row).iter().any(|value| value.is_nan());
+        let rows: Vec<usize> = (0..given.rows()).filter(has_gap).collect();
+        with_scratch(|[few, next]| {
+            fill(given, fills, pass.input_mut());
+            if rows.is_empty() {
+                return;
+            }
+            gather(few, (rows.len(), given.columns()), |place| given.row(rows[place]));
+            std::mem::swap(next, pass.input_mut());
+            fill(few, fills, pass.input_mut());
+            with_scratch(|[guess]| {
+                for _ in 0..REFILLS {
+                    self.forward(pass, self.layers.len());
+                    let grids = [&*few, pass.input(self.layers.len())];
+                    vectorized!(simd => guess.map(simd, grids, #[inline(always)] |[value, rebuilt]| {
+                        value.simd_eq(value).select(value, rebuilt.min(LARGEST as f32).max(-LARGEST as f32))
+                    }));
+                    std::mem::swap(guess, pass.input_mut());
+                }
+            });
+            for (place, &row) in rows.iter().enumerate() {
+                next.row_mut(row).copy_from_slice(pass.input(0).row(place));
+            }
+            std::mem::swap(next, pass.input_mut());
+        });
+    }
+}
+
+/// Copies a grid, with each column's fill in its gaps.
+fn fill(given: &Grid, fills: &[f32], out: &mut Grid) {
+    vectorized!(_ => out.fill(given.rows(), given.columns(), #[inline(always)] |index, row| {
+        for ((out, &value), &fill) in row.iter_mut().zip(given.row(index)).zip(fills) {
+            *out = if value.is_nan() { fill } else { value };
+        }
+    }));
 }

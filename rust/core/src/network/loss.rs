@@ -67,12 +67,17 @@ impl Loss {
         }
     }
 
-    /// The sum over every value of a layer.
+    /// The sum over every value of a layer whose target is not a gap.
     pub fn total(self, activation: Activation, nets: &Grid, outs: &Grid, targets: &Grid) -> f64 {
         vectorized!(simd => match self {
-            Self::Mse => sum(simd, [outs, targets], #[inline(always)] |[out, target]| Self::Mse.of_neuron(simd, out, out, target)),
-            _ if self.categorical(activation) => sum(simd, [nets, targets], #[inline(always)] |[net, target]| target * softplus(simd, -net)),
-            _ => sum(simd, [nets, outs, targets], #[inline(always)] |[net, out, target]| self.of_neuron(simd, net, out, target)),
+            Self::Mse => sum(simd, [outs, targets], #[inline(always)] |[out, target]| unless_gap(simd, target, Self::Mse.of_neuron(simd, out, out, target))),
+            _ if self.categorical(activation) => sum(simd, [nets, targets], #[inline(always)] |[net, target]| unless_gap(simd, target, target * softplus(simd, -net))),
+            _ => sum(simd, [nets, outs, targets], #[inline(always)] |[net, out, target]| unless_gap(simd, target, self.of_neuron(simd, net, out, target))),
         })
     }
+}
+
+#[inline(always)]
+fn unless_gap<S: Simd>(simd: S, target: S::f32s, loss: S::f32s) -> S::f32s {
+    target.simd_eq(target).select(loss, splat(simd, 0.0))
 }

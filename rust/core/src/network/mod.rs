@@ -6,6 +6,7 @@ pub mod init;
 pub mod loss;
 pub mod pass;
 pub mod rows;
+pub mod scaling;
 pub mod score;
 pub mod weights;
 

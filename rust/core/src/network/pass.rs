@@ -67,6 +67,9 @@ pub struct Pass {
     signals: Vec<Signals>,
     targets: Grid,
     own_targets: bool,
+    /// If the targets have gaps, the same with the outputs in them.
+    gapless: Grid,
+    has_gaps: bool,
     /// The batch that is loaded, if it can be known again.
     held: Option<(Series, Key, usize)>,
 }
@@ -108,8 +111,12 @@ impl Pass {
         &self.signals[index + 1]
     }
 
-    /// The outputs wanted for the loaded batch.
+    /// The outputs wanted for the batch that went through the network. A gap wants what it got.
     pub fn targets(&self) -> &Grid {
+        if self.has_gaps { &self.gapless } else { self.given_targets() }
+    }
+
+    fn given_targets(&self) -> &Grid {
         if self.own_targets { &self.targets } else { self.input(0) }
     }
 
@@ -128,6 +135,12 @@ impl Pass {
                 self.signals[index + 1].drop_out(rate, batch.key.at(index as u64 + 1));
             }
         }
+        if self.has_gaps {
+            let grids = [&self.targets, &self.signals[network.layers.len()].outs];
+            vectorized!(simd => self.gapless.map(simd, grids, #[inline(always)] |[target, out]| {
+                target.simd_eq(target).select(target, out)
+            }));
+        }
     }
 
     /// Loads a batch's inputs, with their noise, and its targets.
@@ -142,6 +155,7 @@ impl Pass {
         if self.own_targets {
             batch.load(batch.examples.wanted(), &mut self.targets);
         }
+        self.has_gaps = batch.examples.targets.is_some() && !self.targets.all_finite();
         if noise > 0.0 {
             batch.disturbance.noise_kind.corrupt(noise, batch.key.at(0), self.input_mut());
         }
@@ -165,7 +179,7 @@ impl Pass {
     /// The sum of the loss over the batch that went through the whole network.
     pub fn total_loss(&self, network: &Network, loss: Loss) -> f64 {
         let top = self.layer(network.layers.len() - 1);
-        loss.total(network.top().activation, &top.nets, &top.outs, self.targets())
+        loss.total(network.top().activation, &top.nets, &top.outs, self.given_targets())
     }
 }
 

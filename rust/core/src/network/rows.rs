@@ -6,10 +6,12 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::Deserialize;
 
+use super::Layer;
+use super::loss::Loss;
 use crate::compute::grid::Grid;
 use crate::compute::products::gather;
 use crate::random::Key;
-use crate::{Result, require};
+use crate::{Result, require, vectorized};
 
 /// A borrowed row-major matrix.
 #[derive(Clone, Copy)]
@@ -46,7 +48,8 @@ impl<'a> Matrix<'a> {
 pub struct Examples<'a> {
     /// The inputs.
     pub inputs: Matrix<'a>,
-    /// The targets. An autoencoder has none: its targets are its inputs.
+    /// The targets, in which NaN is a gap that counts in no loss. An autoencoder without gaps needs
+    /// none: its targets are its inputs.
     pub targets: Option<Matrix<'a>>,
 }
 
@@ -155,6 +158,17 @@ impl Batch<'_> {
     pub fn parts(&self, rows: usize) -> impl ExactSizeIterator<Item = Self> + Clone + Send {
         let parts = self.rows.chunks(rows).enumerate();
         parts.map(|(index, rows)| Self { rows, key: self.key.at(index as u64), ..*self })
+    }
+
+    /// How many values a mean of this loss is over.
+    pub fn values(&self, loss: Loss, top: &Layer) -> usize {
+        let gaps = self.examples.targets.map_or(0, |targets| {
+            let gaps = |&row: &u32| {
+                targets.row(row as usize).iter().filter(|value| value.is_nan()).count()
+            };
+            vectorized!(_ => self.rows.iter().map(gaps).sum())
+        });
+        (self.rows.len() * loss.values_per_row(top)).saturating_sub(gaps).max(1)
     }
 
     /// Copies the batch's rows of `matrix`.

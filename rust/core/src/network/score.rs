@@ -19,7 +19,8 @@ const BLAS_ROWS: usize = 256;
 /// Genomes are packed about this many genes at a time, so that they stay in the caches.
 const PACKED_GENES: usize = 2_500_000;
 
-/// A loss of the caller's own. It gets the targets and the outputs of a whole batch.
+/// A loss of the caller's own. It gets the targets and the outputs of a whole batch. The target of
+/// a gap is its output.
 pub type CustomLoss = Arc<dyn Fn(Matrix, Matrix) -> Result<f64> + Send + Sync>;
 
 /// Scores genomes, in parallel over genomes and over rows.
@@ -123,7 +124,7 @@ impl Scorer {
             }
         });
         stop.check()?;
-        let values = (batch.rows.len() * self.loss.values_per_row(network.top())) as f64;
+        let values = batch.values(self.loss, network.top()) as f64;
         for (loss, sums) in losses.iter_mut().zip(sums.chunks(parts.len())) {
             *loss = sums.iter().sum::<f64>() / values;
         }
@@ -153,6 +154,9 @@ impl Scorer {
         self.targets.clear();
         self.targets
             .extend(batch.rows.iter().flat_map(|&row| batch.examples.wanted().row(row as usize)));
+        for (target, &output) in self.targets.iter_mut().zip(&*outputs) {
+            *target = if target.is_nan() { output } else { *target };
+        }
         custom(Matrix { values: &self.targets, columns }, Matrix { values: outputs, columns })
     }
 }

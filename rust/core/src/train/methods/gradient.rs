@@ -185,8 +185,7 @@ impl Method for Gradient {
         }
         self.weights.transpose();
         let (rows, parts, mut loss) = (batch.rows.len(), batch.parts(PART_ROWS), 0.0);
-        let (last, weight) =
-            (parts.len() - 1, 1.0 / (rows * self.loss.values_per_row(network.top())) as f32);
+        let (last, weight) = (parts.len() - 1, 1.0 / batch.values(self.loss, network.top()) as f32);
         for (index, part) in parts.enumerate() {
             loss += self.backward.run(
                 network,

@@ -129,7 +129,7 @@ impl Genewise {
         let total = self
             .batch
             .run(network, weights, batch, stop, |pass, moves| targets.find(pass, moves))?;
-        Ok(total / (batch.rows.len() * self.loss.values_per_row(network.top())) as f64)
+        Ok(total / batch.values(self.loss, network.top()) as f64)
     }
 
     /// Sweeps every neuron's genes towards its targets, and packs the new parents' centre.
