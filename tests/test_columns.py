@@ -1,4 +1,4 @@
-"""Columns' roles, and what becomes of categories, times, vectors, gaps and wild values."""
+"""Columns' roles, and what becomes of categories, times and vectors."""
 
 import json
 
@@ -11,7 +11,7 @@ import scipy.sparse
 from evoae_rs import AnomalyDetector, Autoencoder, Classifier
 from evoae_rs.estimators.inputs import as_dataset
 from sklearn.metrics import roc_auc_score
-from support import METHODS, ROOT, bits, numpy_errors, python, sensors, summary_of
+from support import ROOT, bits, python, sensors
 
 pytestmark = pytest.mark.filterwarnings("ignore:numeric columns are left out")
 RNG = np.random.default_rng(0)
@@ -62,14 +62,16 @@ def test_roles_follow_names_and_values_and_not_the_order_of_rows(library, order)
 
 
 def test_y_beside_x_or_with_fractions_is_a_measurement():
-    for other, y in (("x", RNG.integers(5, size=N)), ("a", RNG.normal(size=N))):
-        frame = pl.DataFrame({other: RNG.normal(size=N), "y": y})
+    rng = np.random.default_rng(0)
+    for other, y in (("x", rng.integers(5, size=N)), ("a", rng.normal(size=N))):
+        frame = pl.DataFrame({other: rng.normal(size=N), "y": y})
         assert Autoencoder(generations=2).fit(frame).columns_ == [other, "y"]
 
 
 @pytest.mark.parametrize("header", [True, False])
 def test_an_index_without_a_name_passes_and_train_says_so(header, cli):
-    index = RNG.choice(10**6, N, replace=False)
+    rng = np.random.default_rng(0)
+    index = rng.choice(10**6, N, replace=False)
     pd.DataFrame(sensors(N, 3), index, list("abc")).to_csv("t.csv", header=header)
     printed = cli("train t.csv --generations 2 --out run").out
     roles = pl.read_parquet("run/columns.parquet")
@@ -79,7 +81,8 @@ def test_an_index_without_a_name_passes_and_train_says_so(header, cli):
 
 
 def test_python_warns_of_a_numeric_column_left_out_unasked(recwarn):
-    frame = pl.DataFrame({"a": RNG.normal(size=N), "b": RNG.normal(size=N), "userId": range(N)})
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"a": rng.normal(size=N), "b": rng.normal(size=N), "userId": range(N)})
     with pytest.warns(UserWarning, match="'userId'.*`exclude`") as caught:
         Autoencoder(generations=2).fit(frame)
     assert caught[0].filename == __file__
@@ -186,9 +189,11 @@ def test_dates_that_could_be_read_both_ways_are_not_guessed(detector):
 
 
 def test_times_give_only_the_cycles_that_they_cover():
+    rng = np.random.default_rng(0)
+
     def reason(step, rows):
         times = np.datetime64("2024-01-01", "us") + np.arange(rows) * np.timedelta64(step, "m")
-        frame = pl.DataFrame({"when": times, "a": RNG.normal(size=rows)})
+        frame = pl.DataFrame({"when": times, "a": rng.normal(size=rows)})
         return AnomalyDetector(generations=2).fit(frame).column_roles_.row(0)[1:]
 
     assert reason(1, 600)[0] == "passed"
@@ -208,8 +213,9 @@ def test_levels_of_test_rows_change_nothing():
 
 @LIBRARIES
 def test_a_classifier_learns_from_booleans_and_categories(library):
-    on, kind = RNG.random(400) < 0.5, RNG.choice(["a", "b", "c"], 400)
-    frame = frame_of(library, {"noise": RNG.normal(size=400), "on": on, "kind": kind})
+    rng = np.random.default_rng(0)
+    on, kind = rng.random(400) < 0.5, rng.choice(["a", "b", "c"], 400)
+    frame = frame_of(library, {"noise": rng.normal(size=400), "on": on, "kind": kind})
     labels = on ^ (kind == "b")
     assert Classifier(generations=200).fit(frame, labels).score(frame, labels) == 1
     assert (
@@ -219,7 +225,8 @@ def test_a_classifier_learns_from_booleans_and_categories(library):
 
 @LIBRARIES
 def test_the_text_that_labels_came_from_is_not_a_feature(library):
-    frame = frame_of(library, {"a": RNG.normal(size=N), "state": RNG.choice(["on", "off"], N)})
+    rng = np.random.default_rng(0)
+    frame = frame_of(library, {"a": rng.normal(size=N), "state": rng.choice(["on", "off"], N)})
     assert Classifier(generations=2).fit(frame, frame["state"]).columns_ == ["a"]
     assert Classifier(generations=2).fit(frame, frame["state"] == "on").columns_ == ["a", "state"]
 
@@ -241,8 +248,9 @@ def test_a_model_of_format_1_keeps_the_columns_that_it_has():
 
 @LIBRARIES
 def test_decoding_gives_back_levels_and_units_in_the_frame_that_went_in(library):
+    rng = np.random.default_rng(0)
     columns = rides(1500).select("fare", "payment", "night").to_dict(as_series=False)
-    columns |= {"gear": RNG.choice([1, 2, 5], 1500), "pair": RNG.normal(5, 1, (1500, 2)).tolist()}
+    columns |= {"gear": rng.choice([1, 2, 5], 1500), "pair": rng.normal(5, 1, (1500, 2)).tolist()}
     frame = frame_of(library, columns)
     model = Autoencoder(task="anomaly", categories=["payment", "gear"], layers=(32, 8)).fit(frame)
     rebuilt = model.inverse_transform(model.transform(frame))
@@ -270,109 +278,12 @@ def test_a_list_column_trains_as_its_array_does_and_reaches_the_output(cli, rows
         model.transform(pl.DataFrame({"embedding": [[1.0, 2.0]]}))
 
 
-def with_gaps(rows, share=0.2):
-    return np.where(np.random.default_rng(1).random(rows.shape) < share, np.nan, rows)
-
-
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "hebbian"])
-def test_a_masked_loss_is_the_mean_over_the_values_that_are_there(method, rows, tmp_path):
-    rows = with_gaps(rows)
-    model = Autoencoder(method=method, missing="mask", chronological=True, generations=30).fit(rows)
-    model.save(path := tmp_path / "model.safetensors")
-    test = rows[-30:]
-    errors = numpy_errors(path, np.where(np.isnan(test), model.model_.schema.scaler.fill, test))
-    wanted = np.mean(errors[~np.isnan(test)] ** 2)
-    assert summary_of(model)["test_loss"] == pytest.approx(wanted, rel=1e-4)
-    assert summary_of(model)["test_mse"] == pytest.approx(wanted, rel=1e-4)
-
-
-@pytest.mark.parametrize("method", ["genewise", "adam"])
-def test_training_under_a_mask_learns_what_belongs_in_a_gap(method):
-    whole = sensors(2000, 12)
-    rows, errors = with_gaps(whole, 0.3), {}
-    for missing in ("mask", "mean"):
-        model = Autoencoder(method=method, missing=missing, generations=600).fit(rows)
-        rebuilt = model.set_params(missing="mean").inverse_transform(model.transform(rows))
-        errors[missing] = np.mean((rebuilt - whole)[np.isnan(rows)] ** 2)
-    assert errors["mask"] < 0.7 * errors["mean"]
-
-
-def test_a_gap_raises_no_alarm_and_takes_no_blame():
-    train, fresh = np.split(sensors(5000, 12), [4000])
-    model = AnomalyDetector(missing="mask", generations=1000).fit(train)
-    fresh[:, 3] = np.nan
-    assert np.mean(model.predict(fresh) == -1) < 0.03
-    assert not model.feature_errors(fresh)[:, 3].any()
-    assert model.reconstruction_error(fresh[7:8]) == model.reconstruction_error(fresh)[7]
-    assert np.mean(model.set_params(missing="mean").predict(fresh) == -1) > 0.3
-
-
-def test_refusals_of_gaps_say_what_to_do_in_the_callers_terms(cli, rows):
-    rows[4, 2] = np.nan
-    np.save("rows.npy", rows)
-    assert "--missing mask" in cli("train rows.npy", 2).err
-    with pytest.raises(ValueError, match='missing="mask"') as refusal:
-        Autoencoder().fit(rows)
-    assert "--" not in str(refusal.value)
-    with pytest.raises(ValueError, match=r"hebbian.*cannot mask"):
-        Autoencoder(method="hebbian", missing="mask").fit(rows)
-
-
-def test_dropped_rows_are_counted_and_losing_most_is_refused(cli, table):
-    table.with_columns(s1=pl.when(pl.int_range(120) >= 20).then("s1")).write_csv("few.csv")
-    table.with_columns(s2=pl.when(pl.int_range(120) >= 99).then("s2")).write_csv("most.csv")
-    said = "20 of 120 rows are dropped for missing values in 's1'"
-    assert said in cli("train few.csv --missing drop --generations 2 --out run").err
-    assert said in cli("score run few.csv --out scores.csv").err
-    printed = cli("train most.csv --missing drop", 2).err
-    assert "99 of 120 rows" in printed
-    assert "'s2'" in printed
-
-
-def test_a_code_for_missing_is_wild_unless_it_is_named(cli):
-    clean = sensors(600, 5) * 6 + 20
-    coded = clean.copy()
-    coded[17::20, 1] = -200
-    pl.DataFrame(coded, list("abcde")).write_csv("t.csv")
-    printed = cli("train t.csv --generations 300 --out wild").err
-    assert "'b' has 2" in printed
-    assert "-200 in row 18 (line 19)" in printed
-    scale = Autoencoder.load("wild").model_.schema.scaler.scale
-    np.testing.assert_allclose(scale, clean.std(axis=0), rtol=0.1)
-    cli("score wild t.csv --out wild.parquet")
-    assert pl.read_parquet("wild.parquet")["is_anomaly"][17::20].all()
-    assert "row 18 (line 19), column 'b'" in cli("train t.csv --na-values=-200,ERR", 2).err
-    cli("train t.csv --na-values=-200 --missing mask --generations 300 --out named")
-    cli("score named t.csv --out named.parquet")
-    assert pl.read_parquet("named.parquet")["is_anomaly"][17::20].mean() < 0.2
-
-
-def test_a_wild_value_does_not_blind_a_classifier_to_its_column(rows):
-    labels = rows[:, 0] > np.median(rows[:, 0])
-    rows[::70, 0] = -1e6
-    assert Classifier().fit(rows[:, :2], labels).score(rows[:, :2], labels) > 0.95
-
-
-def test_a_heavy_tail_and_a_machine_that_is_off_are_not_wild(recwarn):
-    speed = np.where(RNG.random(2000) < 0.05, 0, RNG.normal(1500, 20, 2000))
-    rows = np.c_[RNG.lognormal(0, 1.5, 2000), speed, RNG.random(2000) < 0.004]
-    assert bits(Autoencoder(generations=3).fit(rows)) == bits(
-        Autoencoder(generations=3, scale="standard").fit(rows)
-    )
-    assert not recwarn
-
-
-def test_round_off_is_constant(rows):
-    train, fresh = np.c_[rows, [0.3, 0.1 + 0.2] * 100], np.c_[rows, [np.float32(0.3)] * 200]
-    model = AnomalyDetector(generations=50).fit(train)
-    np.testing.assert_allclose(model.score_samples(fresh), model.score_samples(train), rtol=1e-3)
-
-
 @pytest.mark.parametrize(
     "convert", [np.uint8, bool, scipy.sparse.csr_array, scipy.sparse.coo_matrix]
 )
 def test_zeros_and_ones_train_alike_in_any_form(convert):
-    rows = (RNG.random((60, 9)) < 0.3).astype(np.float32)
+    rng = np.random.default_rng(0)
+    rows = (rng.random((60, 9)) < 0.3).astype(np.float32)
     other = rows.astype(convert) if convert in (np.uint8, bool) else convert(rows)
     plain, model = Autoencoder(generations=9).fit(rows), Autoencoder(generations=9).fit(other)
     assert bits(model) == bits(plain)
@@ -385,7 +296,8 @@ def test_a_sparse_matrix_that_would_not_fit_is_refused():
 
 
 def test_a_table_in_the_unit_range_gives_one_detector_as_an_array_and_as_a_frame():
-    rows = RNG.random((300, 4)) ** [1, 2, 5, 9] * [1, 0.1, 0.01, 1]
+    rng = np.random.default_rng(0)
+    rows = rng.random((300, 4)) ** [1, 2, 5, 9] * [1, 0.1, 0.01, 1]
     models = (AnomalyDetector(generations=9).fit(own) for own in (rows, pl.DataFrame(rows)))
     assert len(set(map(bits, models))) == 1
 

@@ -5,7 +5,7 @@ Text is parsed here, once for each distinct cell. A library's parser takes the p
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 
@@ -22,8 +22,6 @@ UNSEEN = -1
 #: What a column holds is judged from this many of its cells.
 _SAMPLE = 1000
 
-Parser = Callable[[str], float | None]
-
 
 @dataclass(frozen=True)
 class Parsed:
@@ -34,6 +32,28 @@ class Parsed:
     #: Of times: whether the day comes first, and a date that could be read both ways.
     day_first: bool | None = None
     unclear: str | None = None
+
+
+@dataclass(frozen=True)
+class _Rest:
+    """A column's values so far, the rows that lack one, and each one's place among their cells."""
+
+    values: Array
+    rows: Array
+    codes: Array
+    cells: list[str]
+
+    def parsed(self, spelling: Spelling, parse: Callable[[str], float | None]) -> Parsed:
+        """Return the whole column."""
+        if not len(self.rows):
+            return Parsed(self.values)
+        found = [math.nan if spelling.is_missing(cell) else parse(cell) for cell in self.cells]
+        values = self.values.copy()
+        values[self.rows] = np.array(found, np.float64)[self.codes]
+        if None not in found:
+            return Parsed(values)
+        first = int(np.array([value is None for value in found])[self.codes].argmax())
+        return Parsed(values, (int(self.rows[first]), self.cells[self.codes[first]]))
 
 
 @dataclass
@@ -55,6 +75,10 @@ class Cells:
         """
         assert self._array is not None
         return self._array
+
+    def some(self, rows: slice) -> Array:
+        """Return a part of `typed`, without making the rest if that can be avoided."""
+        return self.typed()[rows]
 
     def distinct(self, rows: Array | None = None) -> tuple[Array, list[str]]:
         """Return the distinct cells of some rows, or of all, as text, after each row's index."""
@@ -90,11 +114,8 @@ class Cells:
             if self.kind in ("number", "boolean", "vector"):
                 parsed = Parsed(self.typed())
             else:
-                parsed = self._parsed(
-                    self.plain("number", spelling.decimal),
-                    spelling,
-                    lambda _: lambda cell: parse_number(cell, spelling.decimal),
-                )
+                rest = self._rest(self.plain("number", spelling.decimal))
+                parsed = rest.parsed(spelling, lambda cell: parse_number(cell, spelling.decimal))
             if spelling.na_numbers:
                 absent = np.isin(parsed.values, np.array(spelling.na_numbers, _real(parsed.values)))
                 parsed = Parsed(np.where(absent, np.nan, parsed.values), parsed.bad)
@@ -106,47 +127,29 @@ class Cells:
         if self.kind == "boolean":
             return Parsed(self.typed())
         words = BOOLEANS | {"0": 0.0, "1": 1.0}
-        return self._parsed(None, spelling, lambda _: lambda cell: words.get(level_key(cell)))
+        return self._rest(None).parsed(spelling, lambda cell: words.get(level_key(cell)))
 
     def times(self, spelling: Spelling, day_first: bool | None) -> Parsed:
         """Return the cells as seconds. `day_first` settles what they leave open."""
         if self.kind == "time":
             return Parsed(self.typed())
         if (spelling, day_first) not in self._times:
-            order: list[tuple[bool | None, str | None]] = [(None, None)]
-
-            def parser(cells: Sequence[str]) -> Parser:
-                shown, unclear = find_order(cells)
-                order[0] = (
-                    (shown, unclear) if day_first is None or not unclear else (day_first, None)
-                )
-                return lambda cell: parse_time(cell, bool(order[0][0]))
-
-            parsed = self._parsed(self.plain("time", "."), spelling, parser)
-            parsed = Parsed(parsed.values, parsed.bad, *order[0])
-            self._times[spelling, day_first] = self._times[spelling, parsed.day_first] = parsed
+            rest = self._rest(self.plain("time", "."))
+            order, unclear = find_order(rest.cells)
+            if unclear and day_first is not None:
+                order, unclear = day_first, None
+            parsed = rest.parsed(spelling, lambda cell: parse_time(cell, bool(order)))
+            parsed = replace(parsed, day_first=order, unclear=unclear)
+            self._times[spelling, day_first] = self._times[spelling, order] = parsed
         return self._times[spelling, day_first]
 
-    def _parsed(
-        self, values: Array | None, spelling: Spelling, parser: Callable[[Sequence[str]], Parser]
-    ) -> Parsed:
-        """Complete `values` with the parser that suits the cells that they leave."""
-        left = None if values is None else np.flatnonzero(np.isnan(values))
-        if values is not None and left is not None and not len(left):
-            return Parsed(values)
-        codes, cells = self.distinct(left)
-        parse = parser(cells := [cell.strip() for cell in cells])
-        found = [math.nan if spelling.is_missing(cell) else parse(cell) for cell in cells]
-        bad = None
-        if None in found:
-            place = int(np.array([value is None for value in found])[codes].argmax())
-            bad = place if left is None else int(left[place]), cells[codes[place]]
-        rest = np.array(found, np.float64)[codes]
-        if values is None:
-            return Parsed(rest, bad)
-        values = values.copy()
-        values[left] = rest
-        return Parsed(values, bad)
+    def _rest(self, plain: Array | None) -> _Rest:
+        """Return the cells that are left once a library has parsed the `plain` ones."""
+        if plain is None:
+            return _Rest(np.empty(self.rows), np.arange(self.rows), *self._distinct)
+        rows = np.flatnonzero(np.isnan(plain))
+        codes, cells = self.distinct(rows) if len(rows) else (rows, [])
+        return _Rest(plain, rows, codes, [cell.strip() for cell in cells])
 
     @cached_property
     def _distinct(self) -> tuple[Array, list[str]]:

@@ -1,6 +1,6 @@
 """Rows in memory, and their values as a matrix. Arrays and pandas frames never touch polars."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -146,29 +146,36 @@ class Dataset:
             self._column(name, columns[feature], spelling)
             for name, feature in zip(names, columns.features, strict=True)
         ]
-        lengths = [part.shape[1] for part in parts]
-        exact = np.float32 if all(part.dtype == np.float32 for part in parts) else np.float64
+        first = [part(slice(0, 1)) for part in parts]
+        lengths = [own.size for own in first]
+        exact = np.float32 if all(own.dtype == np.float32 for own in first) else np.float64
         values = np.empty((len(self), sum(lengths)), exact)
-        # A few rows at a time, so that they are still in the cache for the next column.
-        for rows in chunks(len(values), values.shape[1], max(2**16, 256 * values.shape[1])):
-            np.concatenate([part[rows] for part in parts], axis=1, out=values[rows])
+        # Some rows at a time, so that no column is copied whole and the rows stay in the cache.
+        for rows in chunks(len(values), values.shape[1], max(2**18, 4096 * len(parts))):
+            block = values[rows]
+            np.concatenate(
+                [part(rows).reshape(len(block), -1) for part in parts], axis=1, out=block
+            )
         return np.repeat(np.array(names, object), lengths).tolist(), values
 
-    def _column(self, name: str, column: Column, spelling: Spelling) -> Array:
+    def _column(self, name: str, column: Column, spelling: Spelling) -> Callable[[slice], Array]:
+        """Check a column, and return what gives its values in some rows."""
         cells = self.cells(name)
         if column.role == "category":
-            return cells.codes(column.levels, spelling).values[:, None]
+            return cells.codes(column.levels, spelling).values.__getitem__
         if (cells.kind == "vector") != (column.role == "vector"):
             wanted = "lists of numbers" if column.role == "vector" else "single values"
             raise InputError(f"column {quoted(name)} must hold {wanted}, as it did in training")
         if column.role == "vector":
-            return self._vectors(cells, column.length, spelling)
+            return self._vectors(cells, column.length, spelling).__getitem__
+        if column.role == cells.kind and not spelling.na_numbers:
+            return cells.some
         if column.role == "time":
             parsed = cells.times(spelling, column.day_first)
         else:
             parsed = (cells.booleans if column.role == "boolean" else cells.numbers)(spelling)
         self._check(name, column.role, parsed)
-        return parsed.values[:, None]
+        return parsed.values.__getitem__
 
     def _vectors(self, cells: Cells, length: int, spelling: Spelling) -> Array:
         try:

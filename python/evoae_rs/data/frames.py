@@ -63,9 +63,16 @@ class PolarsCells(Cells):
                 ticks = series.to_physical().cast(pl.Float64).to_numpy()
                 self._array = ticks / _PER_SECOND[unit] if unit else ticks * 86_400
             else:
-                exact = series.dtype in (pl.Float64, pl.Float32)
-                self._array = (series if exact else series.cast(pl.Float64)).to_numpy()
+                self._array = self.some(slice(0, self.rows))
         return self._array
+
+    def some(self, rows: slice) -> Array:
+        import polars as pl
+
+        if self._array is not None or self.kind not in ("number", "boolean"):
+            return self.typed()[rows]
+        part = self._series.slice(rows.start, rows.stop - rows.start)
+        return (part if part.dtype.is_float() else part.cast(pl.Float64)).to_numpy()
 
     def _vectors(self) -> Array:
         import polars as pl

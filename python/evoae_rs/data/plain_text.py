@@ -19,7 +19,7 @@ from evoae_rs.errors import InputError, reading
 from evoae_rs.limits import MAX_UNPACKED_BYTES, check_unpacked
 
 File = IO[bytes]
-_BLOCK = 2**20
+_BLOCK, _LONGEST_LINE = 2**17, 2**24
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 
 
@@ -33,7 +33,7 @@ def lines_of(file: File) -> Iterator[str]:
 def _blocks(file: File) -> Iterator[bytes]:
     file.seek(0)
     while block := file.read(_BLOCK):
-        yield block + file.readline(_BLOCK)
+        yield block + file.readline(_LONGEST_LINE)
 
 
 def _copy(pieces: Iterable[bytes], origin: Path) -> File:
@@ -163,7 +163,7 @@ def _quote_changes(
         cell = in_quotes.match(text, start)
         if cell and re.search(rb"[\r\n]", cell[1]):
             # Read without its quotes, a true cell of several lines does not make whole rows.
-            begin = back_to(b"\n\r", start, max(first, start - _BLOCK))
+            begin = back_to(b"\n\r", start, max(first, start - _LONGEST_LINE))
             rows = [
                 row for row in text[begin : end_of(line, cell.end())].splitlines() if row.strip()
             ]

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from evoae_rs.errors import InputError
 from evoae_rs.settings import DECLARED, spelt
 
-_NAMES = {spelt(name): name for name in DECLARED}
-#: Text in quotes is the user's own, and is left as it is.
+_NAMES = {spelt(name): name for name in DECLARED} | {"out": "out"}
+_VALUES = {"inf", *(value for declared in DECLARED.values() for value in declared.parser.choices)}
+#: Text in quotes is the user's own, or a command, and is left as it is.
 _OPTION = re.compile(
-    r"""(?<!\w)'[^']*'|"[^"]*"|"""
+    r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|"""
     r"(?<![\w/.-])(--)?([a-z]+(?:-[a-z]+)*)(?![\w/-]|\.\w)(?=(?: ([a-z-]+))?)"
 )
 
@@ -22,7 +23,7 @@ def in_python(message: str) -> str:
         dashes, option, value = found.groups()
         if option in _NAMES and (dashes or "-" in option) and found.start() >= done:
             name, end = _NAMES[option], found.end()
-            if dashes and (value in DECLARED[name].parser.choices or value == "inf"):
+            if dashes and value in _VALUES:
                 name, end = f'{name}="{value}"', end + 1 + len(value)
             pieces += [
                 message[done : found.start()],
