@@ -74,9 +74,9 @@ def may_be_key(name: str, values: Array) -> bool:
     for some in (values[:20], values):
         steps = np.diff(some[~np.isnan(some)])
         if name == "T":
-            ordered = (steps >= 0).all() or (steps <= 0).all()
+            ordered = bool((steps >= 0).all() or (steps <= 0).all())
         else:
-            ordered = ((steps > 0).all() or (steps < 0).all()) and not (steps % 1).any()
+            ordered = bool((steps > 0).all() or (steps < 0).all()) and not (steps % 1).any()
         if not ordered:
             return False
     return True
