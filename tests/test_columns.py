@@ -274,6 +274,8 @@ def test_a_list_column_trains_as_its_array_does_and_reaches_the_output(cli, rows
     codes = pl.read_parquet("codes.parquet")
     assert codes.columns[:2] == ["id", "embedding"]
     np.testing.assert_array_equal(codes[:, 2:], model.transform(rows))
+    cli("score run t.parquet --out scores.csv")
+    assert pl.read_csv("scores.csv").columns == ["id", "error", "is_anomaly", "top_feature"]
     with pytest.raises(ValueError, match="must hold 8 numbers"):
         model.transform(pl.DataFrame({"embedding": [[1.0, 2.0]]}))
 

@@ -48,12 +48,18 @@ class _Job:
             )
             raise InputError(f"{run} holds {held}")
 
-    def stream(self, data: str, compute: "Compute") -> "Iterator[pl.DataFrame]":
+    def stream(self, data: str, compute: "Compute", out: Path) -> "Iterator[pl.DataFrame]":
         from evoae_rs.data.sources import open_source
         from evoae_rs.inference.apply import stream
 
-        source = open_source(data, self.settings, self.model.schema.columns)
-        return stream(self.model, source, self.missing, compute, note)
+        columns = self.model.schema.columns
+        source = open_source(data, self.settings, columns)
+        batches = stream(self.model, source, self.missing, compute, note)
+        # A CSV file has no place for a list, and one that is a feature need not be repeated.
+        lists = [own.name for own in columns.details if own.role == "vector"]
+        if lists and out.suffix.lower() == ".csv":
+            return (batch.drop(lists, strict=False) for batch in batches)
+        return batches
 
 
 def _write(batches: "Iterator[pl.DataFrame]", out: Path, data: str, overwrite: bool) -> None:
@@ -106,7 +112,7 @@ def encode(
 
     job = _Job(run, options)
     encoder = Encoder(job.model, job.threads, packed)
-    _write(job.stream(data, encoder), out, data, overwrite)
+    _write(job.stream(data, encoder, out), out, data, overwrite)
     if job.model.has_binary_code:
         print(encoder.describe())
 
@@ -148,7 +154,7 @@ def score(
     threshold, flagged = job.model.threshold(job.settings.false_alarm_rate), []
 
     def counted() -> "Iterator[pl.DataFrame]":
-        for batch in job.stream(data, scorer(job.model, threshold, per_feature, job.threads)):
+        for batch in job.stream(data, scorer(job.model, threshold, per_feature, job.threads), out):
             flagged.append(int(batch["is_anomaly"].sum()))
             yield batch
 
@@ -162,7 +168,7 @@ def predict(run: Run, data: Data, out: Out, overwrite: Overwrite = False, **opti
     from evoae_rs.inference.apply import predictor
 
     job = _Job(run, options, classifier=True)
-    _write(job.stream(data, predictor(job.model, job.threads)), out, data, overwrite)
+    _write(job.stream(data, predictor(job.model, job.threads), out), out, data, overwrite)
 
 
 def export(
