@@ -223,7 +223,13 @@ fn steps(
     assert!(ROWS <= network.task_rows(), "the twin rescales the moves of one micro-batch");
     let rows: Vec<f32> = values(ROWS * 70, 0.7, 0).iter().map(|value| value.abs()).collect();
     let train = Examples { inputs: Matrix { values: &rows, columns: 70 }, targets: None };
+    let mut tuning = Tuning::default();
+    if activations.contains(&Softmax) {
+        // With hardly any warm-up, the usual gain saturates a hidden softmax and no probe of it wins.
+        tuning.gain = 0.02;
+    }
     let mut settings = settings(json!({"genewise": {"parents": 2, "phi": PHI, "span": SPAN}}));
+    settings["method"]["genewise"]["tuning"] = json!({"gain": tuning.gain});
     settings["disturbance"] = json!({"noise": 0, "noise_kind": "mask", "dropout": []});
     (settings["loss"], settings["precision"]) = (json!(name), json!(precision));
     (settings["batch_size"], settings["stopping"]) = (json!(ROWS), json!({"generations": BUDGET}));
@@ -243,7 +249,7 @@ fn steps(
         };
         ([widened(&parents[..*genes]), widened(&parents[*genes..])], factor[0])
     };
-    let ((parents, factor), tuning) = (advance(GENERATION), Tuning::default());
+    let (parents, factor) = advance(GENERATION);
     let ([survivor, child], _) = advance(1);
     assert_eq!(survivor, parents[1]);
     let centre = parents[0]
@@ -273,7 +279,11 @@ fn steps(
 }
 
 fn cases() -> impl Iterator<Item = ([Activation; 3], (Loss, &'static str))> {
-    let squared = ACTIVATIONS.map(|hidden| ([hidden, Linear, Logistic], (Loss::Mse, "mse")));
+    // Few of a wide softmax's probes win, so that one near tie would rescale all of its moves.
+    let layers = |hidden| {
+        if hidden == Softmax { [Relu, hidden, Logistic] } else { [hidden, Linear, Logistic] }
+    };
+    let squared = ACTIVATIONS.map(|hidden| (layers(hidden), (Loss::Mse, "mse")));
     squared.into_iter().chain([
         ([Relu, Step, Linear], (Loss::Mse, "mse")),
         ([Tanh, Relu, Tanh], (Loss::L1, "l1")),
