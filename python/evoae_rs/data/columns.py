@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Self
 
 from evoae_rs.errors import InputError, listing, nearest
@@ -75,6 +76,11 @@ class Columns:
     def all_numbers(self) -> bool:
         """Whether every feature is a number column."""
         return all(column.role in ("number", "passed") for column in self.details)
+
+    def places(self) -> dict[str, int]:
+        """Return where each feature column starts in a row of values."""
+        starts = accumulate((self[name].length for name in self.features), initial=0)
+        return dict(zip(self.features, starts, strict=False))
 
     def updated(self, changed: Iterable[Column]) -> Self:
         """Return these with some columns replaced."""

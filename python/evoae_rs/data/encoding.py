@@ -41,11 +41,11 @@ class Encoding:
         self.width = self.outputs = len(columns.features)
         if plain:
             return
-        starts = np.cumsum([0, *(column.length for column in self.columns)]).tolist()
-        places = dict(zip(columns.features, starts, strict=False))
+        places = columns.places()
         made = [_features(column, places) for column in self.columns]
         self.features = [feature for own in made for feature in own]
-        self.width, self.outputs = starts[-1], len(self.features)
+        self.width = sum(column.length for column in self.columns)
+        self.outputs = len(self.features)
         self._counts = np.array([len(own) for own in made])
         ends = np.cumsum(self._counts).tolist()
         self.blocks = [slice(end - len(own), end) for own, end in zip(made, ends, strict=True)]
@@ -143,15 +143,12 @@ def fit_encoding(
     """
     if columns.all_numbers and not (skew or wild):
         return columns
-    own = [columns[name] for name in columns.features]
-    starts = np.cumsum([0, *(column.length for column in own)]).tolist()
-    places = dict(zip(columns.features, starts, strict=False))
+    places = columns.places()
     sample = values[some_of(rows, values.shape[1])].astype(np.float64)
     low, high = find_fences(sample)
     changed = []
-    for column in own:
-        place = places[column.name]
-        some = sample[:, place]
+    for name, place in places.items():
+        column, some = columns[name], sample[:, place]
         if column.role == "category":
             changed.append(_with_levels(column, values[:, place], rows, classifier))
         elif column.since is not None:

@@ -107,8 +107,8 @@ def scaled_dataset(schema: Schema, dataset: Dataset) -> Split:
 
 def gaps_by_column(columns: Columns, values: Array) -> dict[str, int]:
     """Return the number of rows in which each column has a gap, if it has any."""
-    gaps, lengths = np.isnan(values), [columns[name].length for name in columns.features]
-    counts = np.logical_or.reduceat(gaps, np.cumsum([0, *lengths[:-1]]), axis=1).sum(axis=0)
+    starts = list(columns.places().values())
+    counts = np.logical_or.reduceat(np.isnan(values), starts, axis=1).sum(axis=0)
     return {name: int(count) for name, count in zip(columns.features, counts, strict=True) if count}
 
 

@@ -7,7 +7,7 @@ from evoae_rs.data.cells import Cells
 from evoae_rs.data.columns import Column, Columns, match_names
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.numbers import Spelling, parse_number
-from evoae_rs.data.roles.names import read_name
+from evoae_rs.data.roles.names import Name, read_name
 from evoae_rs.data.roles.numbers import may_be_key, plainly_measured, why_not_measured
 from evoae_rs.data.roles.text import kind_of_text
 from evoae_rs.data.roles.times import judge_times
@@ -37,7 +37,7 @@ def assign_roles(dataset: Dataset, settings: DataSettings) -> Columns:
             "excluded or the target"
         )
     chosen = dict.fromkeys((*wanted, *categories))
-    judge = _Judge(dataset, dataset.spelling(settings.na_values), settings, auto)
+    judge = _Judge(dataset, dataset.spelling(settings.na_values), settings)
     columns = {}
     for name in names:
         if name in left_out or (wanted and name not in chosen):
@@ -70,22 +70,26 @@ class _Judge:
     dataset: Dataset
     spelling: Spelling
     settings: DataSettings
-    #: Whether text and categorical types become categories.
-    categories: bool
+
+    @property
+    def categories(self) -> bool:
+        """Whether text and categorical types become categories."""
+        return self.settings.categories == "auto"
 
     def column(self, cells: Cells, *, chosen: bool) -> Column:
         """Judge a column by its name and its values, or if it is `chosen` by its values alone."""
         name, kind = cells.name, cells.kind
+        words = read_name(name, self.dataset)
         if (
             kind == "number"
             and not self.spelling.na_numbers
-            and plainly_measured(read_name(name, self.dataset), cells.some(slice(0, 32)))
+            and plainly_measured(words, cells.some(slice(0, 32)))
         ):
             return Column(name)
         sample = cells.sample(self.spelling) if kind in ("text", "category") else {}
         if kind == "text":
             kind = kind_of_text(sample, self.spelling)
-        if not chosen and (reason := self._why_passed(cells, kind, sample)):
+        if not chosen and (reason := self._why_passed(cells, words, kind, sample)):
             return Column(name, "passed", reason)
         if kind == "boolean":
             return Column(name, "boolean", "true or false, as 1 or 0")
@@ -128,9 +132,10 @@ class _Judge:
             return Column(cells.name, "passed", "lists that differ in length")
         return Column(cells.name, "vector", f"lists of {length:,} numbers", length=length)
 
-    def _why_passed(self, cells: Cells, kind: str, sample: dict[str, int]) -> str | None:
+    def _why_passed(
+        self, cells: Cells, name: Name, kind: str, sample: dict[str, int]
+    ) -> str | None:
         """Return why a column is no feature unless it is asked for."""
-        name = read_name(cells.name, self.dataset)
         if kind == "number":
             if any(map(_PADDED.fullmatch, sample)):
                 return "zero-padded numbers, as in a code"
