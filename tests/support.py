@@ -41,6 +41,34 @@ def sensors(rows, columns=20, seed=0):
     )
 
 
+def minutes(rows):
+    return np.datetime64("2024-01-01T00:00", "us") + np.arange(rows).astype("m8[m]")
+
+
+def plant(rows, seed=0, times=False):
+    """Return six sensors, each in a unit of its own, that two hidden factors drive."""
+    rng = np.random.default_rng(seed)
+    mixing = [[1, 0.3, 0.8, 0.9, 0.7, 0.1], [-0.3, 1, 0.6, -0.5, 0.7, 1]]
+    values = rng.normal(size=(rows, 2)) @ mixing + rng.normal(0, 0.08, (rows, 6))
+    names = ["temp", "pressure", "flow", "current", "speed", "vibration"]
+    frame = pl.DataFrame(values * [3, 0.2, 10, 1, 30, 0.04] + [70, 3, 120, 12, 1500, 0.5], names)
+    return frame.with_columns(when=minutes(rows)) if times else frame
+
+
+def faulty(rows, seed=7):
+    """Return the plant with a flow that is too low for the other sensors."""
+    return plant(rows, seed).with_columns(pl.col("flow") - 20)
+
+
+def scored(cli, train, fresh, options=""):
+    """Train `run` on one frame, and return the scores of another and what `train` printed."""
+    train.write_csv("train.csv")
+    fresh.write_csv("new.csv")
+    printed = cli(f"train train.csv --out run {options}")
+    cli("score run new.csv --out scores.parquet")
+    return pl.read_parquet("scores.parquet"), printed
+
+
 def read(path, content=None, **options):
     """Return a file's feature names and values."""
     if content is not None:

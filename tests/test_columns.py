@@ -113,7 +113,7 @@ def rides(rows, seed=0):
 
 @pytest.fixture(scope="module")
 def detector():
-    return AnomalyDetector(missing="mask", layers=(128, 32), noise=0.5).fit(rides(4000))
+    return AnomalyDetector(missing="mask").fit(rides(4000))
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_a_frame_of_either_library_and_a_file_score_alike(detector, layout, cli)
     scores = pl.read_parquet("scores.parquet")
     np.testing.assert_array_equal(scores["error"], wanted)
     assert scores.columns[:5] == ["start", "end", "payment", "zone", "night"]
-    assert scores.columns[-8:] == [f"error_{name}" for name in fresh.columns]
+    assert scores.columns[-9:-1] == [f"error_{name}" for name in fresh.columns]
 
 
 def test_dates_that_could_be_read_both_ways_are_not_guessed(detector):
@@ -206,7 +206,8 @@ def test_levels_of_test_rows_change_nothing():
     frame = rides(300).drop("start", "end")
     other = frame.with_columns(zone=pl.Series([*frame["zone"][:-30], *["Aa", "zz"] * 15]))
     first, second = (
-        AnomalyDetector(chronological=True, generations=9).fit(own) for own in (frame, other)
+        AnomalyDetector(chronological=True, split=(80, 10, 10), generations=9).fit(own)
+        for own in (frame, other)
     )
     assert (bits(first), first.threshold_) == (bits(second), second.threshold_)
 
@@ -252,7 +253,9 @@ def test_decoding_gives_back_levels_and_units_in_the_frame_that_went_in(library)
     columns = rides(1500).select("fare", "payment", "night").to_dict(as_series=False)
     columns |= {"gear": rng.choice([1, 2, 5], 1500), "pair": rng.normal(5, 1, (1500, 2)).tolist()}
     frame = frame_of(library, columns)
-    model = Autoencoder(task="anomaly", categories=["payment", "gear"], layers=(32, 8)).fit(frame)
+    model = Autoencoder(
+        task="anomaly", categories=["payment", "gear"], layers=(32, 8), noise=0
+    ).fit(frame)
     rebuilt = model.inverse_transform(model.transform(frame))
     assert isinstance(rebuilt, library.DataFrame)
     assert list(rebuilt.columns) == list(columns)
@@ -275,7 +278,13 @@ def test_a_list_column_trains_as_its_array_does_and_reaches_the_output(cli, rows
     assert codes.columns[:2] == ["id", "embedding"]
     np.testing.assert_array_equal(codes[:, 2:], model.transform(rows))
     cli("score run t.parquet --out scores.csv")
-    assert pl.read_csv("scores.csv").columns == ["id", "error", "is_anomaly", "top_feature"]
+    assert pl.read_csv("scores.csv").columns == [
+        "id",
+        "error",
+        "is_anomaly",
+        "top_feature",
+        "score",
+    ]
     with pytest.raises(ValueError, match="must hold 8 numbers"):
         model.transform(pl.DataFrame({"embedding": [[1.0, 2.0]]}))
 
@@ -330,9 +339,13 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 def test_onnxruntime_encodes_fills_and_decodes_as_we_do(options, tmp_path):
     frame = rides(1500).with_columns(pair=pl.concat_list("distance", "tip").list.to_array(2))
     model = Autoencoder(task="anomaly", layers=(16, 6), generations=100, **options).fit(frame)
-    fresh = frame[:60].with_columns(
-        fare=pl.when(pl.int_range(60) % 3 > 0).then("fare"),
-        payment=pl.Series(["cash", None, "cheque", "card"] * 15),
+    fresh = (
+        frame[:60]
+        .sort("start")
+        .with_columns(
+            fare=pl.when(pl.int_range(60) % 3 > 0).then("fare"),
+            payment=pl.Series(["cash", None, "cheque", "card"] * 15),
+        )
     )
     window, values = options.get("window", 1), values_of(model.model_, fresh)
     rows = np.hstack([values[step : 61 - window + step] for step in range(window)])

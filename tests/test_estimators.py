@@ -90,7 +90,8 @@ def test_test_rows_change_nothing_but_their_own_score(rows):
     changed = rows.copy()
     changed[-30:] = changed[-30:] * 50 + 7
     first, second = (
-        AnomalyDetector(chronological=True, patience=30).fit(data) for data in (rows, changed)
+        AnomalyDetector(chronological=True, split=(70, 15, 15), patience=30).fit(data)
+        for data in (rows, changed)
     )
     assert (bits(first), first.threshold_) == (bits(second), second.threshold_)
     assert (first.reconstruction_error(rows) == second.reconstruction_error(rows)).all()

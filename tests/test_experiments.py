@@ -177,6 +177,8 @@ def test_a_runs_report_shows_its_figures_and_a_script_column_as_text(cli, table)
         "diversity",
         "reconstructions",
         "codes",
+        "scores",
+        "scores-in-time",
     }
     table.rename({"s0": "<script>"}).write_csv("t.csv")
     cli("train t.csv --method adam --generations 30 --out table")

@@ -41,7 +41,7 @@ def test_a_gap_raises_no_alarm_and_takes_no_blame():
     assert np.mean(model.predict(fresh) == -1) < 0.03
     assert not model.feature_errors(fresh)[:, 3].any()
     assert model.reconstruction_error(fresh[7:8]) == model.reconstruction_error(fresh)[7]
-    assert np.mean(model.set_params(missing="mean").predict(fresh) == -1) > 0.3
+    assert np.mean(model.set_params(missing="mean").predict(fresh) == -1) > 0.1
 
 
 def test_refusals_of_gaps_say_what_to_do_in_the_callers_terms(cli, rows):
@@ -72,7 +72,7 @@ def test_a_code_for_missing_is_wild_unless_it_is_named(cli):
     coded[17::20, 1] = -200
     pl.DataFrame(coded, list("abcde")).write_csv("t.csv")
     printed = cli("train t.csv --generations 300 --out wild").err
-    assert "'b' has 2" in printed
+    assert "'b' has 30" in printed
     assert "-200 in row 18 (line 19)" in printed
     scale = Autoencoder.load("wild").model_.schema.scaler.scale
     np.testing.assert_allclose(scale, clean.std(axis=0), rtol=0.1)

@@ -148,7 +148,9 @@ def test_a_users_page_and_figures_outlive_the_run(cli, data):
 
 
 def test_a_report_of_format_1_which_has_no_list_of_parts_goes_too(cli, old):
-    Path("run/report/.evoae-rs-parts").unlink()
+    for pattern in (".evoae-rs-parts", "scores*", "worst-rows.*"):
+        for path in Path("run/report").glob(pattern):
+            path.unlink()
     cli(f"{AGAIN} new")
     cli(f"{AGAIN} run")
     assert_is_new("run")

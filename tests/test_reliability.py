@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 from evoae_rs import Autoencoder
 from evoae_rs.inference import apply
-from evoae_rs.model import Model
 from evoae_rs.storage.checkpoint import Checkpoint
 from support import (
     COMMAND,
@@ -125,7 +124,7 @@ evoae_rs.Autoencoder(out="run", callback=end).fit(numpy.load("rows.npy"))"""
 @pytest.mark.parametrize("name", ["scores.csv", "scores.parquet"])
 def test_a_signal_leaves_nothing_behind_score(cli, data, monkeypatch, number, name):
     cli("train rows.npy --generations 2 --out run")
-    before, compute, calls = set(Path().rglob("*")), Model.all_errors, []
+    before, compute, calls = set(Path().rglob("*")), apply.findings, []
 
     def signalling(*arguments):
         calls.append(set(Path().rglob("*")))
@@ -134,7 +133,7 @@ def test_a_signal_leaves_nothing_behind_score(cli, data, monkeypatch, number, na
         return compute(*arguments)
 
     monkeypatch.setattr(apply, "BATCH_VALUES", 300)
-    monkeypatch.setattr(Model, "all_errors", signalling)
+    monkeypatch.setattr(apply, "findings", signalling)
     cli(f"score run rows.npy --out {name}", 128 + number)
     assert len(calls) == 3
     assert calls[-1] > before == set(Path().rglob("*"))

@@ -73,6 +73,8 @@ TESTED_ELSEWHERE = {
     "test",
     "missing",
     "false_alarm_rate",
+    "scoring",
+    "persistence",
     "n_jobs",
 }
 

@@ -30,6 +30,12 @@ class Scaling:
     def unscaled(self, rows: Array, chosen: Array) -> Doubles: ...
 
 @final
+class Distance:
+    def __new__(
+        cls, window: int, limits: Floats, centre: Floats, weights: Floats, whitening: Floats
+    ) -> Self: ...
+
+@final
 class Network:
     def __new__(cls, parameters: Sequence[tuple[Floats, Floats]], activations: str) -> Self: ...
     def parameters(self) -> list[tuple[Floats, Floats]]: ...
@@ -40,6 +46,10 @@ class Network:
         span: tuple[int, int],
         squared_errors: bool,
         threads: int,
+    ) -> Floats: ...
+    def joint(self, rows: Array, scaling: Scaling, window: int, threads: int) -> Floats: ...
+    def score(
+        self, rows: Array, scaling: Scaling, distance: Distance, blame: bool, threads: int
     ) -> Floats: ...
 
 @final

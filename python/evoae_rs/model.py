@@ -1,6 +1,7 @@
 """A trained network with all that is needed to use it alone."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,10 @@ from evoae_rs.arrays import Array, Doubles, Floats, chunks
 from evoae_rs.baselines import Baselines
 from evoae_rs.data.rows import Split, count_present, present, windows
 from evoae_rs.data.schema import Schema
+from evoae_rs.detection.distance import Distance
+from evoae_rs.detection.threshold import normal_scores, tail_index, threshold_for
 
 Parameters = list[tuple[Floats, Floats]]
-#: The most held-out errors that a model keeps for setting thresholds.
-CALIBRATION_SIZE = 20_000
 
 
 def identity(width: int) -> _core.Scaling:
@@ -33,8 +34,12 @@ class Model:
     #: The settings that it was trained with, under their TOML keys.
     settings: dict[str, Any]
     baselines: Baselines | None = None
-    #: Sorted reconstruction errors of held-out rows.
+    #: Sorted scores of held-out rows, the index of their tail, and a factor on every threshold.
     calibration: Doubles = field(default_factory=lambda: np.zeros(0))
+    tail: float = 0.0
+    margin: float = 1.0
+    #: What makes the score, unless that is the error.
+    distance: Distance | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -49,13 +54,27 @@ class Model:
         """How the core makes inputs from rows of values."""
         return self.schema.scaling(self.schema.window, self.schema.missing)
 
+    def changed(self, **fields: Any) -> "Model":
+        """Return this model with other fields and the same weights."""
+        twin = replace(self, **fields)
+        twin.network = self.network
+        return twin
+
     def under(self, missing: str) -> "Model":
         """Return this model with another way of treating missing values."""
         if missing == self.schema.missing or {missing, self.schema.missing} == {"error", "drop"}:
             return self
-        twin = replace(self, schema=replace(self.schema, missing=missing))
-        twin.network = self.network
-        return twin
+        return self.changed(schema=replace(self.schema, missing=missing))
+
+    @property
+    def persistence(self) -> int:
+        """How many high scores in a row an alarm needs."""
+        return int(self.settings.get("persistence", 1))
+
+    @property
+    def reach(self) -> int:
+        """How many earlier rows a row's score depends on."""
+        return self.schema.window - 1 + bool(self.distance and self.distance.jumps)
 
     @property
     def is_classifier(self) -> bool:
@@ -82,17 +101,21 @@ class Model:
         """Whether the code is made of bits."""
         return self.activations[self.code_depth - 1] == "step"
 
-    def _run(self, rows: Array, depth: int, squared_errors: bool, threads: int) -> Floats:
+    def by_windows(self, rows: Array, run: Callable[[Array], Floats]) -> Floats:
         """Return a row per row. Rows before the first whole window get that window's result."""
         window = self.schema.window
         if window == 1:
-            return self.network.run(rows, self.scaling, (0, depth), squared_errors, threads)
-        results = []
-        for part in chunks(max(1, len(rows) - window + 1), self.widths[0]):
-            inputs = windows(rows[part.start : part.stop + window - 1], window)
-            result = self.network.run(inputs, self.scaling, (0, depth), squared_errors, threads)
-            results.append(_over_window(result, window) if squared_errors else result)
+            return run(rows)
+        parts = chunks(max(1, len(rows) - window + 1), self.widths[0])
+        results = [run(windows(rows[own.start : own.stop + window - 1], window)) for own in parts]
         return np.concatenate([results[0][:1].repeat(window - 1, axis=0), *results])
+
+    def _run(self, rows: Array, depth: int, squared_errors: bool, threads: int) -> Floats:
+        def run(inputs: Array) -> Floats:
+            result = self.network.run(inputs, self.scaling, (0, depth), squared_errors, threads)
+            return over_window(result, self.schema.window) if squared_errors else result
+
+        return self.by_windows(rows, run)
 
     def encode(self, rows: Array, threads: int) -> Floats:
         """Return the codes."""
@@ -140,27 +163,18 @@ class Model:
                 total += result.sum(dtype=np.float64, where=present(targets, part))
         return float(total / (len(inputs) if self.is_classifier else count_present(split)))
 
-    def calibrate(self, held_out: Split, threads: int) -> None:
-        """Record the errors of rows that were not trained on."""
-        schema, rows = self.schema, held_out[0] if held_out[1] is None else held_out[1]
-        rows = np.ascontiguousarray(rows[:: -(-len(rows) // CALIBRATION_SIZE)])
-        scaling, errors = schema.scaling(schema.window, "mask", scaled=True), []
-        for part in chunks(*rows.shape):
-            squares = self.network.run(
-                rows[part], scaling, (0, len(self.parameters)), True, threads
-            )
-            squares = _over_window(squares, schema.window)
-            errors.append(schema.encoding.errors(squares, gaps=held_out[1] is not None)[1])
-        self.calibration = np.sort(np.nan_to_num(np.concatenate(errors), nan=np.inf))
+    def calibrated(self, scores: Doubles, margin: float) -> "Model":
+        """Return this model with thresholds from the scores of rows that it was not trained on."""
+        scores = normal_scores(scores)
+        return self.changed(calibration=scores, tail=tail_index(scores), margin=margin)
 
     def threshold(self, false_alarm_rate: float | None = None) -> float:
-        """Return the error that this share of normal rows exceeds."""
+        """Return the score that this share of normal rows exceeds."""
         rate = false_alarm_rate or self.settings["false_alarm_rate"]
-        # A fresh row exceeds the k-th largest of n with chance k / (n + 1).
-        return float(np.quantile(self.calibration, 1 - rate, method="weibull"))
+        return self.margin * threshold_for(rate, self.calibration, self.tail)
 
 
-def _over_window(squares: Floats, window: int) -> Floats:
+def over_window(squares: Floats, window: int) -> Floats:
     """Return each feature's mean over the time steps at which it has no gap, or else NaN."""
     if window == 1:
         return squares

@@ -28,6 +28,7 @@ for command in (
     using.encode,
     using.decode,
     using.score,
+    using.calibrate,
     using.predict,
     using.export,
     experiments.experiment,

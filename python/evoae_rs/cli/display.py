@@ -34,6 +34,7 @@ _FIGURES = {
     "test_mse": "test MSE, model",
     "mean_mse": "{test}MSE, mean",
     "pca_mse": "{test}MSE, PCA",
+    "threshold": "threshold",
 }
 
 
@@ -83,6 +84,8 @@ class ProgressBar(Observer):
     def begin(self, trainer: Trainer) -> None:
         plan = trainer.plan
         _print_roles(plan.splits.schema.columns)
+        for text in plan.remarks():
+            print(text)
         for text in plan.splits.notes:
             note(text)
         if not self._quiet:

@@ -63,9 +63,10 @@ def with_settings(*names: str | Iterable[str]) -> Callable[[Command], Command]:
         ):
             parser = DECLARED[name].parser
             annotation: Any = bool | None if parser is FLAG else str | None
+            either_way = parser is FLAG and callable(DECLARED[name].default)
             option = typer.Option(
                 None,
-                flag_of(name),
+                flag_of(name) + (f"/--no-{spelt(name)}" if either_way else ""),
                 help=help_of(name),
                 metavar=parser.metavar or None,
                 show_default=False,

@@ -97,14 +97,15 @@ def _watch(work: "Callable[[Observer], Results]", folder: Path, quiet: bool) -> 
     status = 0
     try:
         with ProgressBar(quiet=quiet) as bar:
-            summary = work(bar).summary
+            results = work(bar)
     except Interrupted as interrupt:
-        summary, status = interrupt.results.summary, INTERRUPTED
+        results, status = interrupt.results, INTERRUPTED
         note(f"interrupted; `evoae-rs resume {folder}` carries on")
     except OccupiedError as fault:
         raise InputError(
             f"{fault}; choose another --out, add --overwrite, or use `evoae-rs resume`"
         ) from None
+    summary, model = results.summary, results.model
     if summary["stop_reason"] == "diverged":
         note(f"warning: {DIVERGED}")
     # After a hang-up there is no terminal to print to.
@@ -113,5 +114,9 @@ def _watch(work: "Callable[[Observer], Results]", folder: Path, quiet: bool) -> 
             f"saved {folder}: {summary['generations']:,} generations "
             f"in {summary['seconds']:.1f} s, stopped by {summary['stop_reason']}"
         )
-        print_figures(summary)
+        figures: dict[str, object] = dict(summary)
+        if model.settings.get("task") == "anomaly":
+            # PCA as wide as a detector's code has no error, and says nothing.
+            figures |= {"pca_mse": None, "threshold": model.threshold()}
+        print_figures(figures)
     raise typer.Exit(status)

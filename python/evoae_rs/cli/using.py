@@ -1,6 +1,7 @@
 """The commands that use a trained model."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from evoae_rs.model import Model
 
 Out = Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .parquet or .csv.")]
+_ALARMS = ("false_alarm_rate", "persistence")
 _common = with_settings("missing", "na_values", "n_jobs", READING)
 
 
@@ -33,9 +35,12 @@ class _Job:
 
         self.settings = Given(**parse(options))
         model, na_values = load_model(run), self.settings.na_values or ()
+        alarms = parse({name: options.get(name) for name in _ALARMS})
+        #: The model as it is stored, under any new rate and persistence.
+        self.stored = model = model.changed(settings=model.settings | alarms)
         columns = model.schema.columns
         columns = replace(columns, na_values=tuple(dict.fromkeys((*columns.na_values, *na_values))))
-        self.model: Model = replace(model, schema=replace(model.schema, columns=columns))
+        self.model: Model = model.changed(schema=replace(model.schema, columns=columns))
         self.threads = threads_for(self.settings.n_jobs)
         self.missing = self.settings.missing or self.model.schema.missing
         # Rows that are dropped are still run, so that the windows around them keep their places.
@@ -48,13 +53,17 @@ class _Job:
             )
             raise InputError(f"{run} holds {held}")
 
-    def stream(self, data: str, compute: "Compute", out: Path) -> "Iterator[pl.DataFrame]":
+    def stream(
+        self, data: str, compute: "Compute", out: Path, reach: int | None = None
+    ) -> "Iterator[pl.DataFrame]":
+        """Apply the model. A result depends on `reach` earlier rows, or else on its window."""
         from evoae_rs.data.sources import open_source
         from evoae_rs.inference.apply import stream
 
         columns = self.model.schema.columns
         source = open_source(data, self.settings, columns)
-        batches = stream(self.model, source, self.missing, compute, note)
+        reach = self.model.schema.window - 1 if reach is None else reach
+        batches = stream(self.model, source, self.missing, compute, note, reach)
         # A CSV file has no place for a list, and one that is a feature need not be repeated.
         lists = [own.name for own in columns.details if own.role == "vector"]
         if lists and out.suffix.lower() == ".csv":
@@ -66,15 +75,15 @@ def _write(batches: "Iterator[pl.DataFrame]", out: Path, data: str, overwrite: b
     """Write the rows, and say how many there were."""
     from evoae_rs.data.writing import write_rows
 
-    if out.exists() and Path(data).exists() and out.samefile(data):
-        raise InputError(f"{out} is the input; choose another --out")
-    _check_free(out, overwrite)
+    _check_free(out, overwrite, data)
     sizes: list[int] = []
     write_rows((batch for batch in batches if not sizes.append(len(batch))), out)  # type: ignore[func-returns-value]
     print(f"wrote {sum(sizes):,} rows to {out}")
 
 
-def _check_free(out: Path, overwrite: bool) -> None:
+def _check_free(out: Path, overwrite: bool, data: str | None = None) -> None:
+    if data and out.exists() and Path(data).exists() and out.samefile(data):
+        raise InputError(f"{out} is the input; choose another --out")
     if out.exists() and not overwrite:
         raise InputError(f"{out} already exists; choose another --out, or add --overwrite")
 
@@ -133,7 +142,7 @@ def decode(
     _write(decoded(job.model, open_source(codes, job.settings), job.threads), out, codes, overwrite)
 
 
-@with_settings("false_alarm_rate", "missing", "na_values", "n_jobs", READING)
+@with_settings(_ALARMS, "missing", "na_values", "n_jobs", READING)
 def score(
     run: Run,
     data: Data,
@@ -144,22 +153,57 @@ def score(
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
-    """Write each row's error, is_anomaly and top_feature.
+    """Write each row's error, is_anomaly, top_feature and score.
 
-    Without --false-alarm-rate or --missing, those that the model was trained with apply.
+    Without --false-alarm-rate, --persistence or --missing, the model's own apply.
     """
     from evoae_rs.inference.apply import scorer
 
-    job = _Job(run, options)
-    threshold, flagged = job.model.threshold(job.settings.false_alarm_rate), []
+    job, flagged = _Job(run, options), []
+    compute = scorer(model := job.model, per_feature, job.threads)
 
     def counted() -> "Iterator[pl.DataFrame]":
-        for batch in job.stream(data, scorer(job.model, threshold, per_feature, job.threads), out):
+        for batch in job.stream(data, compute, out, model.reach + model.persistence - 1):
             flagged.append(int(batch["is_anomaly"].sum()))
             yield batch
 
     _write(counted(), out, data, overwrite)
-    print(f"{sum(flagged):,} anomalies, with an error above {threshold:.6g}")
+    print(f"{sum(flagged):,} anomalies, with a score above {model.threshold():.6g}")
+
+
+@with_settings(_ALARMS, "missing", "na_values", "n_jobs", READING)
+def calibrate(
+    run: Run,
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A new model file. Default: RUN's own.")
+    ] = None,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Set a model's threshold from DATA: recent normal rows that it was not trained on.
+
+    No weight changes. The model also keeps any --false-alarm-rate and --persistence.
+    """
+    import numpy as np
+
+    from evoae_rs.detection.scores import recalibrated
+    from evoae_rs.inference.apply import scorer
+    from evoae_rs.storage.model_file import MODEL, save_model
+    from evoae_rs.storage.run_folder import RunFolder
+
+    if out is not None:
+        _check_free(out, overwrite, data)
+    with RunFolder(run).held() if run.is_dir() and out is None else nullcontext():
+        job, path = _Job(run, options), out or (run / MODEL if run.is_dir() else run)
+        batches = job.stream(data, scorer(job.model, False, job.threads), path, job.model.reach)
+        scores = np.concatenate([batch["score"].to_numpy() for batch in batches])
+        save_model(model := recalibrated(job.stored, scores), path)
+    before = job.model.threshold()
+    print(
+        f"saved {path}: the threshold is {model.threshold():.6g}, from {len(scores):,} rows; "
+        f"it was {before:.6g}, which {(scores > before).mean():.1%} of them exceed"
+    )
 
 
 @_common

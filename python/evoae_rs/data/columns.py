@@ -39,6 +39,11 @@ class Column:
     since: str | None = None
     day_first: bool | None = None
 
+    @property
+    def measured(self) -> bool:
+        """Whether it holds measurements."""
+        return self.role in ("number", "vector")
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -103,15 +108,18 @@ class Columns:
             {key: [getattr(own, key) for own in columns] for key in ("name", "role", "reason")}
         )
 
-    def find_in(self, names: Sequence[str], named: bool) -> list[str]:
-        """Return what other data calls the features: by name if both have names, else by place."""
+    def find_in(self, names: Sequence[str], named: bool, wanted: Sequence[str] = ()) -> list[str]:
+        """Return what other data calls some columns, or else the features.
+
+        They are matched by name if both have names, and else by place.
+        """
         if named and self.named:
-            return match_names(self.features, names)
-        if len(names) == len(self.features):
+            return match_names(wanted or self.features, names)
+        if len(names) == len(self.features) and not wanted:
             return list(names)
         if len(names) == len(self.everything):
             places = dict(zip(self.everything, names, strict=True))
-            return [places[name] for name in self.features]
+            return [places[name] for name in wanted or self.features]
         raise InputError(
             f"the data has {len(names)} columns to match by place, "
             f"and the model takes {len(self.features)}"

@@ -50,6 +50,17 @@ class Encoding:
         ends = np.cumsum(self._counts).tolist()
         self.blocks = [slice(end - len(own), end) for own, end in zip(made, ends, strict=True)]
 
+    @property
+    def measured(self) -> Array:
+        """Whether each feature is a measurement, and not an indicator or a part of a time."""
+        if not self.columns:
+            return np.ones(self.outputs, bool)
+        return np.repeat([column.measured for column in self.columns], self._counts)
+
+    def column_of(self, feature: int) -> int:
+        """Return the place of the column that a feature is made from."""
+        return next((place for place, own in enumerate(self.blocks) if feature < own.stop), feature)
+
     def for_core(self, window: int) -> str | None:
         """Return the features of rows that hold `window` time steps, unless they are the values."""
         if all(own == Feature(place) for place, own in enumerate(self.features)) and (
@@ -116,12 +127,12 @@ def _features(column: Column, places: dict[str, int]) -> list[Feature]:
     place = places[column.name]
     if column.role == "category":
         last = column.indicators - 1
-        ranges = [
-            *((code, code) for code in range(last)),
-            (last, max(last, len(column.levels) - 1)),
-        ]
-        ranges += [(UNSEEN, UNSEEN)] if column.surprise else []
-        return [Feature(place, "indicator", ends) for ends in ranges]
+        common = [Feature(place, "indicator", (code, code)) for code in range(last)]
+        if not column.surprise:
+            return [*common, Feature(place, "indicator", (last, max(last, len(column.levels) - 1)))]
+        # An unseen level is one of the rest, so that the indicators always add up to 1.
+        rest = Feature(place, "outside", (0, last - 1))
+        return [*common, rest, Feature(place, "indicator", (UNSEEN, UNSEEN))]
     if column.role == "time" and column.since is None:
         return [
             Feature(place, "sine", (period, phase))

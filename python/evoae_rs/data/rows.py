@@ -10,6 +10,7 @@ from evoae_rs.data.columns import Columns
 from evoae_rs.data.dataset import Dataset, unknown_class
 from evoae_rs.data.fences import Fences
 from evoae_rs.data.schema import Schema
+from evoae_rs.data.series import rows_in_time
 from evoae_rs.errors import InputError, listing, quoted
 
 #: Inputs, and targets unless those are the same: a classifier's are one-hot, and an autoencoder's
@@ -70,7 +71,7 @@ class Rows:
     def scaled(self, schema: Schema, rows: Array, fences: Fences | None = None) -> Split:
         """Return some rows as the core takes them, without the values beyond any `fences`."""
         inputs, targets = schema.scaling(1, "error").gather(self.values, rows), None
-        fills = schema.scaler.scaled(schema.scaler.fill)
+        fills = schema.fills[: inputs.shape[1]]
         if self.incomplete is not None:
             targets = inputs.copy() if schema.missing == "mask" and self.labels is None else None
             np.copyto(inputs, fills, where=np.isnan(inputs))
@@ -102,7 +103,10 @@ def _one_hot(labels: Array, classes: Array) -> Floats:
 def scaled_dataset(schema: Schema, dataset: Dataset) -> Split:
     """Return every row of a data set as the core takes them."""
     rows = Rows.of(dataset, schema.columns, schema.missing, schema.target, schema.classes)
-    return rows.scaled(schema, np.arange(len(dataset), dtype=np.uint32))
+    order = rows_in_time(dataset, schema, rows.values) if schema.window > 1 else None
+    return rows.scaled(
+        schema, (np.arange(len(dataset)) if order is None else order).astype(np.uint32)
+    )
 
 
 def gaps_by_column(columns: Columns, values: Array) -> dict[str, int]:

@@ -50,8 +50,7 @@ class Features:
 
     def name(self, feature: int) -> str:
         """Return the name of the column that a feature is made from."""
-        blocks = enumerate(self.encoding.blocks)
-        return self.names[next((place for place, own in blocks if feature < own.stop), feature)]
+        return self.names[self.encoding.column_of(feature)]
 
 
 def fit_scaler(features: Features, rows: Array, kind: str | float) -> Scaler:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from evoae_rs import _core
-from evoae_rs.arrays import Array
+from evoae_rs.arrays import Array, Floats
 from evoae_rs.data.columns import Columns
 from evoae_rs.data.encoding import Encoding
 from evoae_rs.data.scaling import Scaler
@@ -23,20 +23,26 @@ class Schema:
     target: str | None = None
     classes: Array | None = None
     image_shape: tuple[int, ...] | None = None
+    #: The time column that puts the rows in order.
+    order: str | None = None
 
     @cached_property
     def encoding(self) -> Encoding:
         """The features that are made from the columns."""
         return Encoding(self.columns)
 
+    @cached_property
+    def fills(self) -> Floats:
+        """What stands in for each gap in a scaled window."""
+        return np.tile(self.scaler.scaled(self.scaler.fill), self.window)
+
     def scaling(self, window: int, missing: str, *, scaled: bool = False) -> _core.Scaling:
         """Return the core's scaling of rows of `window` steps, which may be `scaled` already."""
         offset, factor = np.tile(self.scaler.offset, window), np.tile(1 / self.scaler.scale, window)
-        fills = np.tile(self.scaler.scaled(self.scaler.fill), window)
         return _core.Scaling(
             np.zeros_like(offset) if scaled else offset,
             np.ones_like(factor) if scaled else factor,
             None if scaled else self.encoding.for_core(window),
-            fills if missing in ("mean", "mask") else None,
+            self.fills[: len(offset)] if missing in ("mean", "mask") else None,
             missing == "mask" and self.classes is None,
         )

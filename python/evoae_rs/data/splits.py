@@ -12,10 +12,11 @@ from evoae_rs.data.columns import Columns
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.encoding import fit_encoding
 from evoae_rs.data.fences import Fences
-from evoae_rs.data.roles import ASKED, assign_roles
+from evoae_rs.data.roles import ASKED, assign_roles, time_columns
 from evoae_rs.data.rows import Rows, Split, describe_dropped, gaps_by_column, scaled_dataset
 from evoae_rs.data.scaling import Features, Scaler, fit_scaler
 from evoae_rs.data.schema import Schema
+from evoae_rs.data.series import Timeline, find_timeline
 from evoae_rs.errors import InputError
 from evoae_rs.limits import check_columns, check_memory
 from evoae_rs.settings.resolved import DataSettings
@@ -46,6 +47,9 @@ class Splits:
     #: What the user should know of the rows, and the numeric columns that were left out unasked.
     notes: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
+    #: Whether they were split by time, and whether each row depends on those before it.
+    chronological: bool = False
+    dependent: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -54,9 +58,10 @@ class Splits:
         return sum(part.nbytes for part in parts if part is not None)
 
 
-def default_shares(rows: int) -> tuple[float, ...]:
-    """Return the training, validation and test shares for this many rows."""
-    return next((shares for below, shares in _SHARES if rows < below), (98, 1, 1))
+def default_shares(rows: int, task: str) -> tuple[float, ...]:
+    """Return the training, validation and test shares. A detector has folds, and holds out less."""
+    shares = next((shares for below, shares in _SHARES if rows < below), (98, 1, 1))
+    return max(shares, (85, 10, 5)) if task == "anomaly" else shares
 
 
 def _cut(
@@ -128,6 +133,18 @@ def _fit(
     return columns, fit_scaler(Features(columns, values), rows, kind)
 
 
+def _timeline(
+    dataset: Dataset, columns: Columns, values: Array, settings: DataSettings, known: Schema | None
+) -> Timeline | None:
+    """Return the rows' order in time, if they are split by it."""
+    if settings.chronological is False:
+        return None
+    names = (
+        [known.order] if known and known.order else [] if known else time_columns(dataset, columns)
+    )
+    return find_timeline(dataset, columns, values, names, asked=bool(settings.chronological))
+
+
 def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) -> Splits:
     """Split and scale data. A starting model brings its `known` columns and scaler."""
     window, missing, target = settings.window, settings.missing, settings.target
@@ -136,9 +153,11 @@ def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) 
     data = Rows.of(dataset, columns, missing, target, known.classes if known else None)
     notes = _note_dropped(data, columns, settings, known is not None)
     # Windows must know where the gaps are, so their rows are dropped after the split.
-    usable = np.arange(len(dataset))
+    timeline = _timeline(dataset, columns, data.values, settings, known)
+    settings = replace(settings, chronological=timeline is not None)
+    usable = timeline.order if timeline else np.arange(len(dataset))
     if data.dropped is not None and window == 1:
-        usable = usable[~data.dropped]
+        usable = usable[~data.dropped[usable]]
     classes = known.classes if known else None
     if data.labels is not None and classes is None:
         classes = np.unique(data.labels[usable])
@@ -147,14 +166,15 @@ def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) 
                 f"the target has {len(classes):,} class(es), "
                 f"and a classifier takes from 2 to {MAX_CLASSES:,}"
             )
-    shares = tuple(map(float, settings.split or default_shares(len(usable))))
+    shares = tuple(map(float, settings.split or default_shares(len(usable), settings.task)))
     rows = _cut(usable, shares, settings, dataset.test is not None)
     columns, scaler = (
         (columns, known.scaler) if known else _fit(dataset, columns, data.values, rows[0], settings)
     )
     whole_images = window == 1 and not columns.details and not columns.passed
     image_shape = dataset.image_shape if whole_images else None
-    schema = Schema(columns, scaler, window, missing, target, classes, image_shape)
+    order = timeline.column if timeline else None
+    schema = Schema(columns, scaler, window, missing, target, classes, image_shape, order)
     check_columns(width := window * len(scaler.scale))
     size = len(dataset) * (4 * width + (0 if classes is None else 5 * len(classes)))
     check_memory(size, "the scaled data", "use fewer rows or columns, or a shorter window")
@@ -164,6 +184,9 @@ def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) 
         data.scaled(schema, part, own) if len(part) else None
         for part, own in zip(rows, (fences, fences, None), strict=True)
     )
+    if fences and len(rows[2]):
+        # Wild values in the test rows stay there, and are named too.
+        fences.beyond(schema.scaling(1, "error").gather(data.values, rows[2]), rows[2])
     if dataset.test is not None:
         test = scaled_dataset(schema, dataset.test)
     assert train is not None
@@ -192,4 +215,6 @@ def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) 
         tags if whole else None,
         (*notes, *(fences.notes(dataset, data.values) if fences else ())),
         tuple(name for name in unasked if dataset.cells(name).kind in ("number", "boolean")),
+        timeline is not None,
+        timeline is not None and (timeline.dependent or window > 1),
     )

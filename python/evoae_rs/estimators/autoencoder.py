@@ -1,18 +1,20 @@
 """Autoencoders, for codes and for anomaly scores."""
 
 import os
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin, TransformerMixin
 from sklearn.utils import check_array
 
 from evoae_rs.arrays import Array, as_rows
+from evoae_rs.detection.scores import alarms, findings, recalibrated, scores_of
+from evoae_rs.detection.stream import Stream
 from evoae_rs.errors import InputError
 from evoae_rs.estimators.base import Estimator
-from evoae_rs.estimators.inputs import library_of, restored
+from evoae_rs.estimators.inputs import library_of, restored, row_values
 from evoae_rs.model import Model
 from evoae_rs.settings import parse
 from evoae_rs.storage.model_file import save_model
@@ -33,9 +35,9 @@ class _Reconstructing(Estimator):
         return -float(self.reconstruction_error(X).mean())
 
     def _with_rate(self) -> Model:
-        """Return the model under the present `false_alarm_rate`."""
-        rate = parse({"false_alarm_rate": self.false_alarm_rate})
-        return replace(self._model, settings=self._model.settings | rate)
+        """Return the model under the present `false_alarm_rate` and `persistence`."""
+        now = parse({"false_alarm_rate": self.false_alarm_rate, "persistence": self.persistence})
+        return self._model.changed(settings=self._model.settings | now)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a safetensors file, with its present threshold."""
@@ -93,17 +95,17 @@ class Autoencoder(TransformerMixin, _Reconstructing):  # type: ignore[misc]
 
 
 class AnomalyDetector(OutlierMixin, _Reconstructing):  # type: ignore[misc]
-    """An autoencoder that calls a row an anomaly if it reconstructs it badly.
+    """A denoising autoencoder that calls a row an anomaly if its code or its residual is unusual.
 
     It takes the parameters of `Autoencoder`. `false_alarm_rate` is the share of normal rows that
-    are flagged; it is calibrated on the validation rows and can be changed after `fit`.
+    are flagged, and an alarm needs `persistence` such rows in a row. Both can change after `fit`.
     """
 
     _task = "anomaly"
 
     @property
     def threshold_(self) -> float:
-        """The reconstruction error above which a row is an anomaly."""
+        """The anomaly score above which a row is an anomaly."""
         return self._with_rate().threshold()
 
     @property
@@ -111,9 +113,15 @@ class AnomalyDetector(OutlierMixin, _Reconstructing):  # type: ignore[misc]
         """`decision_function` is `score_samples` less this."""
         return -self.threshold_
 
+    @property
+    def drifting_columns_(self) -> list[str]:
+        """The columns that are watched for jumps only."""
+        distance = self._model.distance
+        return distance.jumps.columns(self._model.schema) if distance and distance.jumps else []
+
     def score_samples(self, X: Any) -> Array:
-        """Return minus each row's reconstruction error: the lower, the more abnormal."""
-        return -self.reconstruction_error(X)
+        """Return minus each row's anomaly score: the lower, the more abnormal."""
+        return -self._apply(scores_of, X)
 
     def decision_function(self, X: Any) -> Array:
         """Return a score that is below zero for anomalies."""
@@ -121,10 +129,26 @@ class AnomalyDetector(OutlierMixin, _Reconstructing):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Return -1 for anomalies and 1 for normal rows."""
-        return np.where(self.decision_function(X) < 0, -1, 1)
+        threshold, persistence = self.threshold_, self._with_rate().persistence
+
+        def verdicts(model: Model, rows: Array, threads: int) -> Array:
+            return np.where(alarms(scores_of(model, rows, threads), threshold, persistence), -1, 1)
+
+        return self._apply(verdicts, X, in_time=persistence > 1)
 
     def top_feature(self, X: Any) -> Array:
-        """Return the name of each row's worst-reconstructed column."""
-        places = self.feature_errors(X).argmax(axis=1)
+        """Return the name of the column that is most to blame for each row's score."""
+        places = self._apply(lambda *arguments: findings(*arguments).blamed, X)
         names: Array = np.array(self.columns_, object)[places]
         return names
+
+    def calibrate(self, X: Any, y: Any = None) -> Self:
+        """Set the threshold from recent normal rows that were not trained on, and train nothing."""
+        scores = self._apply(scores_of, X)
+        self.model_ = recalibrated(self._model, scores)
+        return self
+
+    def stream(self) -> Stream:
+        """Return an object whose `push(row)` gives that row's score and alarm."""
+        model = self._with_rate().under(self._missing)
+        return Stream(model, partial(row_values, model, self._missing))

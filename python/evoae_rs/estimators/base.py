@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from evoae_rs.arrays import NATIVE, Array
 from evoae_rs.data.dataset import LABELS, Dataset
+from evoae_rs.data.series import rows_in_time
 from evoae_rs.data.sources import load
 from evoae_rs.errors import InputError, OccupiedError, listing, quoted
 from evoae_rs.estimators.inputs import as_dataset, library_of
@@ -244,10 +245,18 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
             raise AttributeError("the data had no column names")
         return np.array(self._model.schema.columns.everything, object)
 
-    def _apply(self, compute: Callable[[Model, Array, int], Array], X: Any) -> Array:
-        """Run one of the model's methods on the caller's rows."""
-        missing = self.missing if self.missing in _WITH_GAPS else "error"
-        model, threads = self._model.under(missing), threads_for(self.n_jobs)
+    @property
+    def _missing(self) -> str:
+        return self.missing if self.missing in _WITH_GAPS else "error"
+
+    def _apply(
+        self, compute: Callable[[Model, Array, int], Array], X: Any, *, in_time: bool = False
+    ) -> Array:
+        """Run one of the model's methods on the caller's rows.
+
+        They are put in order of time if the model or `in_time` needs that, and then put back.
+        """
+        model, threads = self._model.under(self._missing), threads_for(self.n_jobs)
         columns = model.schema.columns
         if (
             type(X) is np.ndarray
@@ -269,7 +278,11 @@ class Estimator(Options, BaseEstimator):  # type: ignore[misc]
                     f"X has {len(dataset.names)} features, but {type(self).__name__} is expecting "
                     f"{self.n_features_in_} features as input"
                 )
-            return compute(model, dataset.values(columns, missing)[0], threads)
+            rows = dataset.values(columns, self._missing)[0]
+            order = rows_in_time(dataset, model.schema, rows) if in_time or model.reach else None
+            if order is None:
+                return compute(model, rows, threads)
+            return compute(model, rows[order], threads)[np.argsort(order)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a safetensors file."""

@@ -1,5 +1,7 @@
 """Arrays and frames as the estimators take them, and as they give them back."""
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +10,11 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from evoae_rs.arrays import Array
+from evoae_rs.data.columns import Columns
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.layout import column_names
 from evoae_rs.errors import InputError
+from evoae_rs.estimators.messages import naming_parameters
 from evoae_rs.limits import check_columns, check_memory
 from evoae_rs.model import Model
 
@@ -56,6 +60,42 @@ def _of_frame(X: Any) -> Dataset | None:
     if not len(X) or not names:
         raise InputError("the data holds no rows")
     return Dataset(frame=X, named=named, names=names)
+
+
+def row_values(model: Model, missing: str, row: Any) -> Array:
+    """Take one row as a matrix of values: a mapping, a Series, a frame, or its cells in order."""
+    columns = model.schema.columns
+    if columns.all_numbers and not columns.na_values and isinstance(row, dict | list | np.ndarray):
+        with suppress(KeyError, TypeError, ValueError):
+            cells = [row[name] for name in columns.features] if isinstance(row, dict) else row
+            values = np.array(cells, np.float64, ndmin=2)
+            if values.shape == (1, len(columns.features)) and np.isfinite(values).all():
+                return values
+    with naming_parameters():
+        dataset = as_dataset(row if library_of(row) else _one_row(row, columns))
+        if len(dataset) != 1:
+            raise InputError(f"push takes one row, and this is {len(dataset):,}")
+        return dataset.values(columns, missing)[0]
+
+
+def _one_row(row: Any, columns: Columns) -> Any:
+    if isinstance(row, np.ndarray) and row.dtype.kind in "biuf":
+        return np.atleast_2d(row)
+    if hasattr(row, "iloc"):
+        return row.to_frame().T.infer_objects()
+    import polars as pl
+
+    if hasattr(row, "_asdict"):
+        row = row._asdict()
+    if isinstance(row, Mapping):
+        cells = {str(name): cell for name, cell in row.items()}
+    else:
+        row = list(row) if isinstance(row, Iterable) else [row]
+        names = columns.features if len(row) == len(columns.features) else columns.everything
+        if len(row) != len(names):
+            raise InputError(f"the row has {len(row)} values, and the model takes {len(names)}")
+        cells = dict(zip(names, row, strict=True))
+    return pl.DataFrame({name: [cell] for name, cell in cells.items()})
 
 
 def restored(model: Model, features: Array, library: str | None, index: Any) -> Any:

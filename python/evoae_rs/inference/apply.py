@@ -12,7 +12,9 @@ from evoae_rs.arrays import Array, chunks
 from evoae_rs.data.columns import Columns
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.rows import describe_dropped, gaps_by_column
+from evoae_rs.data.series import rows_in_time, times_of
 from evoae_rs.data.table import Table
+from evoae_rs.detection.scores import alarms, findings
 from evoae_rs.errors import InputError
 from evoae_rs.model import Model, bit_balance
 
@@ -68,28 +70,57 @@ def _beside(batch: Dataset, columns: Columns, results: pl.DataFrame) -> pl.DataF
     return pl.DataFrame([*passed, *results])
 
 
+def _in_order(model: Model, source: Source) -> bool:
+    """Whether a source's times never step back, or it has none. That takes a pass over a file."""
+    schema, last = model.schema, -np.inf
+    for batch in _batches(source, 1) if schema.order and isinstance(source, Table) else ():
+        times = times_of(batch, schema.columns, str(schema.order))
+        if times is None:
+            break
+        if (np.diff(times, prepend=last) < 0).any():
+            return False
+        last = times[-1]
+    return True
+
+
 def stream(
-    model: Model, source: Source, missing: str, compute: Compute, say: Callable[[str], None]
+    model: Model,
+    source: Source,
+    missing: str,
+    compute: Compute,
+    say: Callable[[str], None],
+    reach: int,
 ) -> Iterator[pl.DataFrame]:
     """Yield the passed columns and `compute` of the features, for each batch of rows.
 
-    If rows were dropped, it ends by saying which.
+    A result depends on `reach` earlier rows, so with any, a table that is not in order of time is
+    read whole. If rows were dropped, it ends by saying which.
     """
-    columns, reach = model.schema.columns, model.schema.window - 1
+    columns, window = model.schema.columns, model.schema.window
+    batches = _batches(source, reach + 1, model.schema.encoding.outputs)
+    if shuffled := reach and isinstance(source, Table) and not _in_order(model, source):
+        batches = iter([Dataset.of_table(source)])
     earlier: tuple[Array, Array] | None = None
     total, dropped, causes = 0, 0, Counter[str]()
-    for batch in _batches(source, reach + 1, model.schema.encoding.outputs):
+    for batch in batches:
         rows, incomplete = batch.values(columns, missing)
         count, gaps = len(rows), np.zeros(len(rows), bool) if incomplete is None else incomplete
         if missing == "drop" and incomplete is not None:
             causes.update(gaps_by_column(columns, rows[incomplete]))
+        order = rows_in_time(batch, model.schema, rows) if shuffled else None
+        if order is not None:
+            rows, gaps = rows[order], gaps[order]
         if earlier is not None:
             rows, gaps = np.concatenate([earlier[0], rows]), np.concatenate([earlier[1], gaps])
-        frame = _beside(batch, columns, compute(rows).tail(count))
-        if reach:
-            earlier = rows[-reach:], gaps[-reach:]
-            gaps = np.pad(sliding_window_view(gaps, reach + 1).any(axis=1), (reach, 0), "edge")
-        frame = frame.filter(~gaps[-count:]) if missing == "drop" else frame
+        earlier = (rows[-reach:], gaps[-reach:]) if reach else None
+        results = compute(rows).tail(count)
+        if window > 1:
+            gaps = np.pad(sliding_window_view(gaps, window).any(axis=1), (window - 1, 0), "edge")
+        gaps = gaps[-count:]
+        if order is not None:
+            results, gaps = results[back := np.argsort(order)], gaps[back]
+        frame = _beside(batch, columns, results)
+        frame = frame.filter(~gaps) if missing == "drop" else frame
         total, dropped = total + count, dropped + count - len(frame)
         yield frame
     if dropped:
@@ -133,24 +164,22 @@ class Encoder:
         return f"{pl.concat(self._distinct).n_unique():,} distinct codes; bit balance {balance:.3f}"
 
 
-def scorer(model: Model, threshold: float, per_feature: bool, threads: int) -> Compute:
-    """Return what computes each row's error, its verdict and its worst feature."""
-    names = pl.Series("top_feature", model.schema.columns.features)
+def scorer(model: Model, per_feature: bool, threads: int) -> Compute:
+    """Return what computes each row's error, its verdict, its worst column and its score."""
+    names, threshold = pl.Series("top_feature", model.schema.columns.features), model.threshold()
 
     def compute(rows: Array) -> pl.DataFrame:
-        squares, errors = model.all_errors(rows, threads)
+        found = findings(model, rows, threads)
         frame = pl.DataFrame(
             {
-                "error": errors,
-                "is_anomaly": errors > threshold,
-                names.name: names.gather(squares.argmax(axis=1)),
+                "error": found.errors,
+                "is_anomaly": alarms(found.scores, threshold, model.persistence),
+                names.name: names.gather(found.blamed),
             }
         )
-        return (
-            frame.hstack(_frame(squares, [f"error_{name}" for name in names]))
-            if per_feature
-            else frame
-        )
+        if per_feature:
+            frame = frame.hstack(_frame(found.column_errors, [f"error_{name}" for name in names]))
+        return frame.with_columns(score=found.scores)
 
     return compute
 

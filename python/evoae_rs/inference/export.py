@@ -80,9 +80,9 @@ def _features(graph: _Graph, rows: str, features: Sequence[Feature], real: type)
         turns = graph("Add", graph("Div", graph("Mod", values, periods, fmod=1), periods), second)
         angles = graph("Mul", turns, np.array(2 * np.pi, real))
         made = graph("Where", waves, graph.in_float32("Sin", angles, real), made)
-    if (indicators := forms == "indicator").any():
+    if (indicators := np.isin(forms, ("indicator", "outside"))).any():
         outside = graph("Or", graph("Less", values, first), graph("Greater", values, second))
-        bits = graph.cast(graph("Not", outside), real)
+        bits = graph.cast(graph("Xor", outside, forms == "indicator"), real)
         made = graph(
             "Where", graph("And", indicators, graph("Not", graph("IsNaN", values))), bits, made
         )
@@ -146,8 +146,8 @@ class _Exporter:
         given = graph.cast(graph("Div", graph("Sub", rows, self._offset), self._scale), np.float32)
         if schema.missing not in ("mean", "mask"):
             return given
-        gaps, fills = graph("IsNaN", given), schema.scaler.scaled(schema.scaler.fill)
-        inputs = graph("Where", gaps, np.tile(fills, self.window), given)
+        gaps = graph("IsNaN", given)
+        inputs = graph("Where", gaps, schema.fills, given)
         for _ in range(_core.REFILLS if schema.missing == "mask" and schema.classes is None else 0):
             inputs = graph("Where", gaps, self.layers(inputs, 0, len(self.model.parameters)), given)
         return inputs

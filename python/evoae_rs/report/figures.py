@@ -19,10 +19,12 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "date.converter": "concise",
     "axes.grid": True,
     "grid.alpha": 0.25,
 }
 _COLOURS = mpl.colormaps["tab10"]
+_MOST_POINTS = 5000
 _DASHES = ("-", "--", "-.", ":")
 
 
@@ -134,6 +136,29 @@ def code_plane(codes: Array, labels: Array | None) -> Figure:
         )
     figure.legend(loc="outside right upper", frameon=False, markerscale=3)
     return figure
+
+
+def histogram(scores: Array, threshold: float) -> Figure:
+    """Draw how many scores there are of each size, and the threshold."""
+    figure, axes = _plot("score", "rows")
+    scores = scores.clip(1e-6 * (threshold or 1))
+    axes.hist(
+        scores, np.geomspace(scores.min() / 1.1, 1.1 * max(scores.max(), threshold), 60).tolist()
+    )
+    axes.axvline(threshold, color=_COLOURS(3), label=f"threshold, {threshold:.4g}")
+    _logarithmic(axes, "x")
+    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return figure
+
+
+def scores_in_time(name: str, times: Array, scores: Array, threshold: float) -> Figure:
+    """Draw scores against time. Of many, each point is the highest in its stretch."""
+    figure, axes = _plot(name, "score")
+    stretches = np.array_split(np.flatnonzero(scores > 0), _MOST_POINTS)
+    shown = [own[scores[own].argmax()] for own in stretches if len(own)]
+    axes.plot(times[shown], scores[shown], ".", markersize=3, label="score")
+    axes.axhline(threshold, color=_COLOURS(3), label="threshold")
+    return _finish(figure, axes)
 
 
 def bands(history: pl.DataFrame, summary: pl.DataFrame, cost: str) -> Figure:

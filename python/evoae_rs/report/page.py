@@ -11,13 +11,15 @@ import numpy as np
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
+from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.sources import load_with_test
-from evoae_rs.data.splits import make_splits
+from evoae_rs.data.splits import Splits, make_splits
 from evoae_rs.errors import InputError, listing
 from evoae_rs.experiments.folder import MANIFEST, ExperimentFolder
 from evoae_rs.experiments.spec import shown
 from evoae_rs.model import Model, identity
 from evoae_rs.report import figures
+from evoae_rs.report.anomalies import Scored
 from evoae_rs.report.tables import TextTable, cost_table, error_table, rank_table, title_of
 from evoae_rs.settings import Given
 from evoae_rs.storage.frames import read_frame
@@ -124,10 +126,14 @@ def _run(folder: Path) -> Iterator[Part]:
     if history["diversity"].count():
         yield _picture("diversity", "The population's diversity.", figures.diversity(history))
     if not model.is_classifier:
+        caption = "The scores of held-out rows, and the threshold that they give."
+        yield _picture("scores", caption, figures.histogram(model.calibration, model.threshold()))
         try:
-            yield from _samples(folder, model, summary["data_hash"][0])
+            dataset, splits = _read_again(folder, model, summary["data_hash"][0])
+            yield from _anomalies(model, dataset)
+            yield from _samples(model, splits)
         except InputError as fault:
-            yield f"Codes and reconstructions are not shown: {fault}."
+            yield f"Rows, codes and reconstructions are not shown: {fault}."
     columns = model.schema.columns
     if columns.named:
         roles = [[role, listing(names, 200), reason] for role, reason, names in columns.grouped()]
@@ -140,18 +146,32 @@ def _run(folder: Path) -> Iterator[Part]:
     )
 
 
-def _samples(folder: Path, model: Model, data_hash: str) -> Iterator[Part]:
-    """Read the run's data again, and draw held-out rows. A run folder keeps no copy of them."""
+def _read_again(folder: Path, model: Model, data_hash: str) -> tuple[Dataset, Splits]:
+    """Read the run's data, of which a run folder keeps no copy."""
     settings = Given(**RunFolder(folder).read_config())
     if settings.data is None:
         raise InputError("the run was fitted from Python, and names no data")
-    splits = make_splits(
-        load_with_test(settings.data, settings.test, settings, model.schema.columns),
-        data_settings(settings),
-        model.schema,
-    )
+    dataset = load_with_test(settings.data, settings.test, settings, model.schema.columns)
+    splits = make_splits(dataset, data_settings(settings), model.schema)
     if splits.data_hash != data_hash:
         raise InputError("the data has changed since the run")
+    return dataset, splits
+
+
+def _anomalies(model: Model, dataset: Dataset) -> Iterator[Part]:
+    scored = Scored.of(model, dataset, default_threads())
+    caption = "The score of each of the data's rows, those trained on included."
+    if model.distance and model.distance.jumps:
+        caption += (
+            f" Watched for jumps only: {listing(model.distance.jumps.columns(model.schema))}."
+        )
+    figure = figures.scores_in_time(*scored.axis(), scored.scores, model.threshold())
+    yield _picture("scores-in-time", caption, figure)
+    yield scored.worst_rows()
+
+
+def _samples(model: Model, splits: Splits) -> Iterator[Part]:
+    """Draw held-out rows."""
     rows, scaling, threads = (
         (splits.test or splits.validation)[0][:_POINTS],
         identity(model.widths[0]),

@@ -129,7 +129,12 @@ class Options(Operators):
     )
     activation: str | None = setting(ACTIVATION, "The hidden layers' activation.", "relu", HIDDEN)
     code_activation: str | None = setting(
-        ACTIVATION, "The code's activation; `step` gives bits.", "linear", CODED
+        ACTIVATION,
+        "The code's activation; `step` gives bits. "
+        "Default: linear, or leaky-relu with the task anomaly's own layers.",
+        lambda _: "linear",
+        CODED,
+        unused="linear",
     )
     output_activation: str | None = setting(
         ACTIVATION,
@@ -197,10 +202,16 @@ class Options(Operators):
         lambda _: 0.0,
     )
     momentum: float | None = setting(p.BELOW_ONE, "Momentum; for adam, its first beta.", 0.9)
-    noise: float | None = setting(p.NOT_NEGATIVE, "Noise on training inputs, in scaled units.", 0.0)
+    noise: float | None = setting(
+        p.NOT_NEGATIVE,
+        "Noise on training inputs, in scaled units or as a share. "
+        "Default: 0, or for the task anomaly 0.1 of the kind swap.",
+        lambda _: 0.0,
+    )
     noise_kind: str | None = setting(
-        p.choice("gaussian", "mask"),
-        "Whether the noise is a standard deviation, or a share of inputs set to zero.",
+        p.choice("gaussian", "mask", "swap"),
+        "Whether the noise is a standard deviation, or a share of inputs that are set to zero or "
+        "taken from other rows.",
         "gaussian",
         Need(lambda s: bool(s.noise), "it needs noise above 0"),
     )
@@ -265,8 +276,9 @@ class Options(Operators):
     )
     chronological: bool | None = setting(
         p.FLAG,
-        "Split in row order, with the test rows last. Windows always do.",
-        lambda s: bool(s.window),
+        "Split by time, with the test rows last. Default: for windows, and for an autoencoder "
+        "if a time column orders the rows or they plainly follow one another.",
+        lambda s: True if s.window else None if s.target is None else False,
     )
     window: int | None = setting(
         p.integer(1, MAX_COLUMNS),
@@ -314,6 +326,15 @@ class Options(Operators):
         "The share of normal rows that are called anomalies.",
         0.01,
         CODED,
+    )
+    scoring: str | None = setting(
+        p.choice("auto", "error"),
+        "The anomaly score: a distance on the code and the residual, or the mean squared error.",
+        "auto",
+        CODED,
+    )
+    persistence: int | None = setting(
+        p.integer(1, MAX_COLUMNS), "An alarm needs this many high scores in a row.", 1, CODED
     )
     random_state: Any = setting(
         p.integer(0, 2**63 - 1), "The seed of every random draw.", 0, key="seed", preset=True

@@ -47,7 +47,7 @@ class _Group:
 
 @dataclass(frozen=True)
 class DataSettings(_Group):
-    """How data becomes the three splits. Without `split` or `columns`, the data decides."""
+    """How data becomes the three splits. Where one is None, the data decides."""
 
     target: str | None
     columns: tuple[str, ...] | None
@@ -59,7 +59,7 @@ class DataSettings(_Group):
     scale: str
     window: int
     split: tuple[float, ...] | None
-    chronological: bool
+    chronological: bool | None
     max_rows: int | None
     random_state: int
 

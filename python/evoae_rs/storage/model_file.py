@@ -1,7 +1,8 @@
 """The model file. docs/files.md describes it."""
 
 import math
-from dataclasses import fields
+from collections.abc import Callable
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from evoae_rs.data.encoding import Encoding
 from evoae_rs.data.scaling import Scaler
 from evoae_rs.data.schema import Schema
 from evoae_rs.data.times import DAY, WEEK
+from evoae_rs.detection.distance import Distance
+from evoae_rs.detection.jumps import Jumps
+from evoae_rs.detection.whitening import Whitening
 from evoae_rs.errors import InputError, quoted
 from evoae_rs.limits import MAX_COLUMNS
 from evoae_rs.model import Model
@@ -75,6 +79,10 @@ def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
             "pca.components": model.baselines.components,
             "calibration": model.calibration,
         }
+    if distance := model.distance:
+        parts = {"limits": distance.limits, **vars(distance.whitening)}
+        parts |= {"jumps": np.array(astuple(distance.jumps))} if distance.jumps else {}
+        tensors |= {f"score.{name}": values for name, values in parts.items()}
     return tensors, {
         "activations": model.activations,
         "columns": _pack_columns(schema.columns),
@@ -84,6 +92,9 @@ def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
         "target": schema.target,
         "classes": None if schema.classes is None else schema.classes.tolist(),
         "image_shape": schema.image_shape,
+        "order": schema.order,
+        "tail": model.tail,
+        "margin": model.margin,
         "threshold": model.threshold() if len(model.calibration) else None,
         "settings": model.settings,
     }
@@ -120,6 +131,7 @@ def unpack(tensors: dict[str, Array], facts: dict[str, Any]) -> Model:
         facts["target"],
         classes,
         shape and tuple(map(int, shape)),
+        facts["order"],
     )
     parameters = [
         (
@@ -135,10 +147,15 @@ def unpack(tensors: dict[str, Array], facts: dict[str, Any]) -> Model:
             tensor("mean", np.float32, inputs), tensor("pca.components", np.float32, -1, inputs)
         )
         model.calibration = tensor("calibration", np.float64, -1)
+        model.tail, model.margin = float(facts["tail"]), float(facts["margin"])
+        if "score.limits" in tensors:
+            model.distance = _unpack_distance(tensor, model, "score.jumps" in tensors)
         sound = (
             model.widths == model.widths[::-1]
             and len(parameters) % 2 == 0
             and len(model.calibration)
+            and 0 <= model.tail < math.inf
+            and 0 < model.margin < math.inf
             and "false_alarm_rate" in settings
         )
     else:
@@ -152,10 +169,26 @@ def unpack(tensors: dict[str, Array], facts: dict[str, Any]) -> Model:
         sound
         and fits
         and (scaler.scale > 1e-300).all()
-        and set(columns.features) <= set(columns.everything)
+        and {*columns.features, schema.order} <= {*columns.everything, None}
     ):
         raise ValueError("its layers, columns and scaler do not fit one another")
     return model
+
+
+def _unpack_distance(tensor: Callable[..., Array], model: Model, jumps: bool) -> Distance:
+    window, features = model.schema.window, model.schema.encoding.outputs
+    width = model.widths[model.code_depth] + features * (1 if window == 1 else 2)
+    whitening = Whitening(
+        tensor("score.centre", np.float32, width),
+        tensor("score.weights", np.float32, width),
+        tensor("score.matrix", np.float32, width, -1),
+    )
+    return Distance(
+        window,
+        tensor("score.limits", np.float32, 3, features),
+        whitening,
+        Jumps(*tensor("score.jumps", np.float32, 3, features)) if jumps else None,
+    )
 
 
 def digest_of(model: Model) -> str:

@@ -61,12 +61,15 @@ def upgrade_manifest(
 def upgrade_settings(settings: dict[str, Any], version: int) -> dict[str, Any]:
     """Return stored settings as the present version has them.
 
-    Version 1 trained in float32 with no warm-up or weight decay, and its runs go on that way.
+    Version 1 trained in float32 with no warm-up or weight decay and scored by the error, and its
+    runs go on that way.
     """
-    method = settings.get("method", "genewise")
-    if version > 1 or method == "hebbian":
+    if version > 1:
         return settings
-    added: dict[str, Any] = {"precision": "float32"}
+    method = settings.get("method", "genewise")
+    added: dict[str, Any] = {} if "target" in settings else {"scoring": "error"}
+    if method != "hebbian":
+        added["precision"] = "float32"
     if method in ("bp", "bpm", "adam"):
         added |= {"warm_up": 0.0, "weight_decay": 0.0}
     return added | settings
@@ -79,6 +82,7 @@ def upgrade_tensors(
     facts = facts | {"settings": upgrade_settings(facts["settings"], facts["format_version"])}
     if facts["format_version"] == 1:
         facts |= {"columns": _described(facts["columns"], facts["settings"]), "robust": False}
+        facts |= {"order": None, "tail": 0.0, "margin": 1.0}
     if facts["format_version"] == 1 and facts["format"] == "checkpoint":
         state = _named_state(tensors, facts)
         tensors = {name: each for name, each in tensors.items() if not name.startswith("state.")}

@@ -9,7 +9,9 @@ import numpy as np
 
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.splits import Splits, make_splits
-from evoae_rs.errors import InputError
+from evoae_rs.detection.outliers import without_outliers
+from evoae_rs.detection.sample import Sample
+from evoae_rs.errors import InputError, listing, quoted
 from evoae_rs.limits import MAX_GENES, check_memory
 from evoae_rs.model import Model
 from evoae_rs.settings import BUDGETS, DECLARED, Given, parse, spelt
@@ -55,6 +57,22 @@ class Plan:
     shape: Shape
     #: About how many bytes training takes, apart from the rows.
     memory: float
+    #: The rows from which an autoencoder's score and threshold are made.
+    sample: Sample | None
+    #: How many training rows a detector leaves out.
+    outliers: int
+
+    def remarks(self) -> list[str]:
+        """Say how the rows are taken in time, and how many are outliers."""
+        schema, notes = self.splits.schema, []
+        if self.splits.chronological:
+            notes.append(f"split in order of {quoted(schema.order) if schema.order else 'rows'}")
+        if self.sample and self.sample.jumps:
+            names = listing(self.sample.jumps.columns(schema), 60)
+            notes.append(f"watched for jumps only, since they drift: {names}")
+        if self.outliers:
+            notes.append(f"training rows left out as plain outliers: {self.outliers:,}")
+        return notes
 
 
 def data_settings(given: Given) -> DataSettings:
@@ -71,7 +89,7 @@ def make_plan(
     """
     given = replace(given, **_inherited(given, start))
     data, entry = data_settings(given), METHODS[given.method]
-    if data.window > 1 and not data.chronological:
+    if data.window > 1 and data.chronological is False:
         raise InputError(
             "windows need a chronological split, or their rows would be on both sides of it"
         )
@@ -81,11 +99,23 @@ def make_plan(
             "use --missing drop or --missing mean"
         )
     splits = make_splits(dataset, data, start.schema if start else None)
+    given = replace(given, split=splits.shares, chronological=splits.chronological)
+    sample, outliers = None, 0
+    if data.target is None:
+        drift = splits.chronological and given.scoring != "error"
+        sample = Sample.of(splits.schema, splits.train, splits.validation, drift=drift)
+    if data.task == "anomaly":
+        train = without_outliers(splits.schema, splits.train)
+        alone = splits.validation is splits.train
+        outliers = len(splits.train[0]) - len(train[0])
+        splits = replace(splits, train=train, validation=train if alone else splits.validation)
     rows, width = splits.train[0].shape
-    layers = given.layers
-    if layers is None:
-        layers = default_layers(entry, rows, width, classifier=data.target is not None)
-    applied = with_defaults(replace(given, layers=layers, split=splits.shares), optional)
+    if chose_layers := given.layers is None:
+        kind = data.task if data.target is None else "classes"
+        given = replace(given, layers=default_layers(entry, rows, width, kind))
+    if data.task == "anomaly" and not entry.linear:
+        given = _as_detector(given, chose_layers)
+    applied = with_defaults(given, optional)
     if data.target is None:
         applied["output_activation"] = _output_activation(applied, splits)
     network, method = NetworkSettings.of(applied), MethodSettings.of(applied)
@@ -95,7 +125,7 @@ def make_plan(
     if start and (start.widths != list(shape.widths) or start.activations != shape.activations):
         raise InputError("the starting model's layers differ from those of its settings")
     if not applied.keys() & BUDGETS:
-        applied["generations"] = default_generations(entry, problem, rows)
+        applied["generations"] = default_generations(entry, problem, rows, data.task)
     if entry.rate:
         applied.setdefault("learning_rate", default_rate(entry, problem))
     settings = Resolved.of(applied)
@@ -103,7 +133,16 @@ def make_plan(
     check_memory(
         memory, f"training {shape.genes:,} genes", "lower --layers, --population or --batch-size"
     )
-    return Plan(settings, splits, shape, memory)
+    return Plan(settings, splits, shape, memory, sample, outliers)
+
+
+def _as_detector(given: Given, chose_layers: bool) -> Given:
+    """Give a detector its noise, and a wide code the activation that makes it worth its width."""
+    if given.noise is None:
+        given = replace(given, noise=0.1, noise_kind=given.noise_kind or "swap")
+    if chose_layers and given.code_activation is None:
+        given = replace(given, code_activation="leaky-relu")
+    return given
 
 
 def _inherited(given: Given, start: Model | None) -> dict[str, Any]:
@@ -165,8 +204,9 @@ def _check(network: NetworkSettings, method: MethodSettings, problem: Problem) -
         raise InputError(
             f"a loss of your own needs method {able}: {method.name} looks inside the loss"
         )
-    if network.noise_kind == "mask" and network.noise >= 1:
-        raise InputError("masking noise is a share of the inputs, so it must be below 1")
+    if network.noise_kind != "gaussian" and network.noise >= 1:
+        kind = "masking" if network.noise_kind == "mask" else "swapping"
+        raise InputError(f"{kind} noise is a share of the inputs, so it must be below 1")
     if (genes := problem.shape.genes) > MAX_GENES:
         raise InputError(
             f"the network has {genes:,} genes, and the limit is {MAX_GENES:,}; lower --layers"

@@ -171,7 +171,7 @@ def _drive(trainer: Trainer, folder: RunFolder | None, observer: Observer) -> Re
 
 def finish(trainer: Trainer, folder: RunFolder | None, reason: str) -> Results:
     """Score the best model, and write every file."""
-    model = trainer.model()
+    model = trainer.model(final=reason not in ("interrupted", "diverged"))
     if folder:
         trainer.checkpoint(model).save(folder.path / CHECKPOINT)
         (folder.path / SUMMARY).unlink(missing_ok=True)

@@ -8,6 +8,8 @@ from evoae_rs.settings.methods import Method, Problem
 
 #: With fewer training rows, a second hidden layer mostly learns the noise.
 _FEW_ROWS = 700
+#: For each task, the epochs of a run, and its fewest generations.
+_LENGTHS = {"codes": (300, 1000), "anomaly": (65, 600)}
 
 
 @dataclass(frozen=True)
@@ -24,21 +26,24 @@ class Shape:
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
 
 
-def default_layers(method: Method, rows: int, width: int, *, classifier: bool) -> tuple[int, ...]:
-    """Return layers for data of this shape. The code is the power of two nearest √width."""
+def default_layers(method: Method, rows: int, width: int, task: str) -> tuple[int, ...]:
+    """Return layers for `anomaly`, `classes` or `codes`, whose width is about √width."""
     code = min(32, 2 ** math.floor(math.log2(width) / 2 + 0.49))
     if method.linear:
         return (code,)
+    if task == "anomaly":
+        return (128 if width <= 256 else 256, min(128, max(32, 2 * width)))
     hidden: tuple[int, ...] = (512, 256) if width > 256 else (128, 64) if width > 32 else (64, 32)
     if rows < _FEW_ROWS:
         hidden = (max(128, hidden[0]),)
-    return hidden if classifier else (*hidden, code)
+    return hidden if task == "classes" else (*hidden, code)
 
 
-def default_generations(method: Method, problem: Problem, rows: int) -> int:
-    """Return 300 epochs within limits, and at most about a minute's work for two cores."""
-    batch = problem.batch_rows
-    wanted = min(max(300 * rows / batch, 1000), 6000 * max(1, 256 / batch)) * method.budget_factor
+def default_generations(method: Method, problem: Problem, rows: int, task: str) -> int:
+    """Return some epochs within limits, and at most about a minute's work for two cores."""
+    batch, (epochs, least) = problem.batch_rows, _LENGTHS[task]
+    wanted = min(max(epochs * rows / batch, least), 6000 * max(1, 256 / batch))
+    wanted *= method.budget_factor
     return round(max(100, min(wanted, 2e12 / (problem.shape.genes * max(batch, 32)))))
 
 

@@ -1,9 +1,8 @@
 """A run from start to finish: any stages of pretraining, then the whole network."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
-
-import numpy as np
 
 from evoae_rs import _core
 from evoae_rs.baselines import Baselines
@@ -17,6 +16,7 @@ from evoae_rs.storage.checkpoint import Checkpoint
 from evoae_rs.storage.records import Counters, Record, Status
 from evoae_rs.storage.tensors import damage_in
 from evoae_rs.system.cores import threads_for
+from evoae_rs.training.calibration import calibrated
 from evoae_rs.training.plan import Plan
 from evoae_rs.training.shape import Shape, default_rate
 from evoae_rs.training.stage import Stage
@@ -161,8 +161,11 @@ class Trainer:
         """Return the whole network's records. Pretraining shows in their counters alone."""
         return [] if self.pretraining else list(map(self._spent.before, self.stage.history()))
 
-    def model(self) -> Model:
-        """Return the model with the least validation loss so far."""
+    def model(self, *, final: bool = False) -> Model:
+        """Return the model with the least validation loss so far.
+
+        If it is `final` and has few held-out rows, networks of other folds add to its calibration.
+        """
         settings = {
             key: value
             for key, value in as_mapping(self.plan.settings.applied).items()
@@ -175,16 +178,17 @@ class Trainer:
             settings,
             self._baselines,
         )
-        if not model.is_classifier:
-            model.calibrate(self.plan.splits.validation, self.threads)
         status = self.stage.status()
-        never_finite = status.stop_reason == "diverged" and status.best_loss is None
-        if never_finite or not np.isfinite(model.calibration).all():
-            raise InputError(
-                "the network's outputs overflow from the start; "
-                "use --scale standard or a narrower --init-range"
-            )
-        return model
+        if status.stop_reason != "diverged" or status.best_loss is not None:
+            with suppress(OverflowError):
+                if model.is_classifier:
+                    return model
+                generations = self.status()["generation"] if final else 0
+                return calibrated(model, self.plan, generations, self.threads)
+        raise InputError(
+            "the network's outputs overflow from the start; "
+            "use --scale standard or a narrower --init-range"
+        )
 
     def checkpoint(self, model: Model | None = None) -> Checkpoint:
         """Return all that is needed to go on."""

@@ -3,6 +3,7 @@
 #[cfg(feature = "blas")]
 mod blas;
 mod convert;
+mod distance;
 mod ga;
 mod network;
 mod run;
@@ -40,6 +41,7 @@ mod _core {
     #[pymodule_export]
     use super::{
         cores,
+        distance::Distance,
         ga::{SteadyState, mate, select},
         network::Network,
         scaling::Scaling,

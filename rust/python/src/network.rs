@@ -12,6 +12,7 @@ use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArr
 use pyo3::prelude::*;
 
 use crate::convert::{at_once, exception, filled, invalid, parse};
+use crate::distance::Distance;
 use crate::run::interruptible;
 use crate::scaling::Scaling;
 use crate::with_rows;
@@ -95,13 +96,54 @@ impl Network {
         squared_errors: bool,
         threads: usize,
     ) -> PyResult<Bound<'py, PyArray2<f32>>> {
-        let (first, end) = span;
+        let report = if squared_errors { Report::SquaredErrors } else { Report::Outputs };
+        self.infer(rows, scaling, span, report, threads)
+    }
+
+    /// An autoencoder's code and residual, over windows of this many steps.
+    fn joint<'py>(
+        &self,
+        rows: &Bound<'py, PyAny>,
+        scaling: &Scaling,
+        window: usize,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray2<f32>>> {
+        let whole = (0, self.shape.layers.len());
+        self.infer(rows, scaling, whole, Report::Joint(window.max(1)), threads)
+    }
+
+    /// A column of anomaly scores, and with `blame` the further columns of `Report::Blame`.
+    fn score<'py>(
+        &self,
+        rows: &Bound<'py, PyAny>,
+        scaling: &Scaling,
+        distance: &Distance,
+        blame: bool,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray2<f32>>> {
+        let report = if blame { Report::Blame(&distance.0) } else { Report::Score(&distance.0) };
+        self.infer(rows, scaling, (0, self.shape.layers.len()), report, threads)
+    }
+}
+
+impl Network {
+    pub fn of(shape: core::Network, genome: Buffer) -> Self {
+        Self { shape, genome, weights: OnceLock::new() }
+    }
+
+    fn infer<'py>(
+        &self,
+        rows: &Bound<'py, PyAny>,
+        scaling: &Scaling,
+        (first, end): (usize, usize),
+        report: Report,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray2<f32>>> {
         let fits = |layer: &Layer| layer.inputs == scaling.scaling.outputs();
         if !self.shape.layers.get(first..end).and_then(<[_]>::first).is_some_and(fits) {
             return Err(invalid("those layers do not exist, or do not fit the scaling"));
         }
-        let (py, report) =
-            (rows.py(), if squared_errors { Report::SquaredErrors } else { Report::Outputs });
+        let py = rows.py();
         let weights = at_once(|| {
             Ok(self.weights.get_or_init(|| {
                 let mut weights = Weights::default();
@@ -125,11 +167,5 @@ impl Network {
                 interruptible(py, threads, None, work)
             }
         }))
-    }
-}
-
-impl Network {
-    pub fn of(shape: core::Network, genome: Buffer) -> Self {
-        Self { shape, genome, weights: OnceLock::new() }
     }
 }

@@ -8,8 +8,14 @@ from evoae_rs.data.columns import Column, Columns, match_names
 from evoae_rs.data.dataset import Dataset
 from evoae_rs.data.numbers import Spelling, parse_number
 from evoae_rs.data.roles.names import Name, read_name
-from evoae_rs.data.roles.numbers import may_be_key, plainly_measured, why_not_measured
-from evoae_rs.data.roles.text import kind_of_text
+from evoae_rs.data.roles.numbers import (
+    A_TIME,
+    is_timely,
+    may_be_key,
+    plainly_measured,
+    why_not_measured,
+)
+from evoae_rs.data.roles.text import kind_of
 from evoae_rs.data.roles.times import judge_times
 from evoae_rs.errors import InputError, listing, quoted
 from evoae_rs.settings.resolved import DataSettings
@@ -65,6 +71,23 @@ def assign_roles(dataset: Dataset, settings: DataSettings) -> Columns:
     )
 
 
+def time_columns(dataset: Dataset, columns: Columns) -> list[str]:
+    """Return the columns that hold times, whether they are features, passed or left out."""
+    spelling = dataset.spelling(columns.na_values)
+
+    def holds_times(column: Column) -> bool:
+        if column.reason not in (EXCLUDED, NOT_CHOSEN):
+            return column.role == "time" or column.reason.startswith((A_TIME, "times"))
+        cells, name = dataset.cells(column.name), read_name(column.name, dataset)
+        kind = kind_of(cells, spelling)
+        if kind == "number" and is_timely(name):
+            return why_not_measured(name, cells.numbers(spelling)) == A_TIME
+        return kind == "time"
+
+    details = columns.details if dataset.array is None else ()
+    return [column.name for column in details if holds_times(column)]
+
+
 @dataclass(frozen=True)
 class _Judge:
     dataset: Dataset
@@ -87,8 +110,7 @@ class _Judge:
         ):
             return Column(name)
         sample = cells.sample(self.spelling) if kind in ("text", "category") else {}
-        if kind == "text":
-            kind = kind_of_text(sample, self.spelling)
+        kind = kind_of(cells, self.spelling)
         if not chosen and (reason := self._why_passed(cells, words, kind, sample)):
             return Column(name, "passed", reason)
         if kind == "boolean":
@@ -143,7 +165,7 @@ class _Judge:
         if kind == "other":
             return "a type that is not a number, a category or a time"
         if kind in ("time", "vector"):
-            return "a time" if kind == "time" and self.settings.task != "anomaly" else None
+            return A_TIME if kind == "time" and self.settings.task != "anomaly" else None
         if name.is_id or name.is_label:
             return "named as an id" if name.is_id else "named as a label"
         if kind in ("boolean", "quantity"):

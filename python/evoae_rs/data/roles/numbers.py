@@ -6,23 +6,25 @@ from evoae_rs.arrays import Array
 from evoae_rs.data.cells import Parsed
 from evoae_rs.data.roles.names import Name
 
+A_TIME = "a time"
 _TIMES = {"time", "timestamp", "stamp", "datetime", "date", "epoch", "unix", "unixtime", "ts"}
 _TIME_UNITS = {"s", "sec", "secs", "seconds", "ms", "us", "ns", "min", "h", "elapsed", "utc", "in"}
 
 
-def _is_timely(name: Name) -> bool:
+def is_timely(name: Name) -> bool:
+    """Whether a name speaks of time."""
     return bool(_TIMES.intersection(name.words)) or name.text == "t"
 
 
 def plainly_measured(name: Name, start: Array) -> bool:
     """Whether a column's first values settle that it is a measurement and nothing more."""
-    return not _is_timely(name) and name.text != "T" and bool((start > np.floor(start)).any())
+    return not is_timely(name) and name.text != "T" and bool((start > np.floor(start)).any())
 
 
 def why_not_measured(name: Name, parsed: Parsed) -> str | None:
     """Return why numbers are an id, a label, a counter or a time, if they are."""
     values, words = parsed.values, name.words
-    timely = _is_timely(name)
+    timely = is_timely(name)
     values = values[~gaps] if (gaps := np.isnan(values)).any() else values
     if not len(values):
         return None if parsed.bad else "empty"
@@ -37,7 +39,7 @@ def why_not_measured(name: Name, parsed: Parsed) -> str | None:
             not {"date", "datetime"}.isdisjoint(words) and 25_000 < low <= high < 60_000
         )
         if dated or (only_time and _in_order(values)) or _evenly_spaced(values):
-            return "a time, which orders the rows"
+            return A_TIME
     named_so = words in (["label"], ["target"], ["class"])
     if name.is_id or words == ["date"]:
         reason: str | None = f"whole numbers named as {'an id' if name.is_id else 'a date'}"
@@ -63,7 +65,7 @@ def _why_counted(name: Name, values: Array, extent: float, timely: bool) -> str 
         if steps.min() > 0 and (steps.min() == steps.max() or extent < 2 * count):
             return "a counter: distinct whole numbers with few gaps"
         if timely:
-            return "a time, which orders the rows"
+            return A_TIME
     return None
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from evoae_rs.data.cells import BOOLEANS
+from evoae_rs.data.cells import BOOLEANS, Cells
 from evoae_rs.data.numbers import Spelling, parse_number
 from evoae_rs.data.times import looks_like_time
 
@@ -14,7 +14,12 @@ _WITH_UNIT = re.compile(
 _JOINED_UNIT = re.compile(r"[-+]?[\d.,]+([A-Za-zµ/]{1,5})")
 
 
-def kind_of_text(sample: dict[str, int], spelling: Spelling) -> str:
+def kind_of(cells: Cells, spelling: Spelling) -> str:
+    """Return a column's kind, or if that is text, what most of the text is."""
+    return _kind_of_text(cells.sample(spelling), spelling) if cells.kind == "text" else cells.kind
+
+
+def _kind_of_text(sample: dict[str, int], spelling: Spelling) -> str:
     """Return what most of some text is: number, boolean, time, quantity or just text."""
     cells = {cell: n for cell, n in sample.items() if not spelling.is_missing(cell)}
     if not cells:

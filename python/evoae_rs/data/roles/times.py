@@ -7,6 +7,7 @@ import numpy as np
 from evoae_rs.arrays import Array
 from evoae_rs.data.cells import Parsed
 from evoae_rs.data.columns import Column
+from evoae_rs.data.roles.numbers import A_TIME
 from evoae_rs.data.times import DAY, WEEK
 from evoae_rs.errors import InputError, quoted
 
@@ -36,7 +37,7 @@ def judge_times(times: dict[str, Parsed], chosen: set[str]) -> dict[str, Column]
         cycles = " and ".join({DAY: "hour", WEEK: "weekday"}[period] for period in periods)
         found[name] = replace(column, reason=f"its {cycles}", periods=periods)
         if not periods:
-            found[name] = replace(column, role="passed", reason="a time, which orders the rows")
+            found[name] = replace(column, role="passed", reason=A_TIME)
     for name in sorted(chosen & {name for name in found if found[name].role == "passed"}):
         raise InputError(f"the times of {quoted(name)} cover too few days to give a feature")
     return found

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fearless_simd::prelude::*;
 
 use super::Layer;
+use super::distance::{Distance, joint, joint_width, over_window};
 use super::loss::Loss;
 use super::pass::Pass;
 use super::rows::Matrix;
@@ -32,12 +33,19 @@ pub enum Gaps {
 }
 
 /// What [`Inference::run`] writes for each row.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Report {
+#[derive(Clone, Copy)]
+pub enum Report<'a> {
     /// The last layer's outputs.
     Outputs,
     /// The squared difference between each output and the scaled input in its place.
     SquaredErrors,
+    /// The code and the residual over a window of this many steps, which a distance is fitted to.
+    Joint(usize),
+    /// The anomaly score.
+    Score(&'a Distance),
+    /// The score; 1 if the row has a gap or an extreme value, and else 0; each feature's blame.
+    /// After a 0, that is its squared error.
+    Blame(&'a Distance),
 }
 
 /// The layers that rows go through, and what comes before and after them.
@@ -54,7 +62,7 @@ pub struct Inference<'a> {
     /// What is done about gaps.
     pub gaps: &'a Gaps,
     /// What is written.
-    pub report: Report,
+    pub report: Report<'a>,
 }
 
 impl Inference<'_> {
@@ -66,18 +74,34 @@ impl Inference<'_> {
 
     /// The values that are written for each row.
     pub fn outputs(&self) -> usize {
-        self.layers[self.depth - 1].outputs
+        match self.report {
+            Report::Outputs | Report::SquaredErrors => self.layers[self.depth - 1].outputs,
+            Report::Joint(window) => joint_width(self.code(), self.scaling.outputs(), window),
+            Report::Score(_) => 1,
+            Report::Blame(distance) => 2 + distance.features(),
+        }
+    }
+
+    /// The width of an autoencoder's code.
+    fn code(&self) -> usize {
+        self.layers[self.depth / 2].inputs
     }
 
     /// Scales each row, takes it through the layers, and writes a row of `out`.
     pub fn run<T: Number>(&self, matrix: Matrix<T>, stop: &Stop, out: &mut [f32]) -> Result<()> {
         let (inputs, outputs) = (self.scaling.outputs(), self.outputs());
         self.scaling.check(matrix, &[])?;
+        let fits = match self.report {
+            Report::Outputs => true,
+            _ if self.layers[self.depth - 1].outputs != inputs => false,
+            Report::SquaredErrors => true,
+            Report::Joint(window) => inputs.is_multiple_of(window),
+            Report::Score(distance) | Report::Blame(distance) => distance.fits(self.code(), inputs),
+        };
         require!(
-            (self.report == Report::Outputs || outputs == inputs)
-                && (!matches!(self.gaps, Gaps::Masked(_))
-                    || self.layers[self.layers.len() - 1].outputs == inputs),
-            "the network is not an autoencoder"
+            fits && (!matches!(self.gaps, Gaps::Masked(_))
+                || self.layers[self.layers.len() - 1].outputs == inputs),
+            "the network is not an autoencoder, or its score does not fit it"
         );
         let sound = AtomicBool::new(true);
         let tasks = out.chunks_mut(TASK_ROWS * outputs).enumerate();
@@ -102,7 +126,12 @@ impl Inference<'_> {
 
     /// Runs the rows that a pass holds. Returns false if they cannot be used.
     fn run_pass(&self, pass: &mut Pass, out: &mut [f32]) -> bool {
-        with_scratch(|[given, errors]| {
+        with_scratch(|[given, excess, errors, joined]| {
+            let distance = match self.report {
+                Report::Score(distance) | Report::Blame(distance) => Some(distance),
+                _ => None,
+            };
+            let outside = distance.is_some_and(|own| own.confine(pass.input_mut(), excess));
             let whole = pass.input(0).all_finite();
             if !whole {
                 std::mem::swap(given, pass.input_mut());
@@ -117,18 +146,66 @@ impl Inference<'_> {
             }
             self.forward(pass, self.depth);
             let result = pass.input(self.depth);
-            if self.report == Report::Outputs {
+            if let Report::Outputs = self.report {
                 result.write_rows(out);
                 return true;
             }
-            let masked = !whole && matches!(self.gaps, Gaps::Masked(_));
-            let wanted = if masked { &*given } else { pass.input(0) };
-            vectorized!(simd => errors.map(simd, [result, wanted], #[inline(always)] |[out, wanted]| {
-                Loss::Mse.of_neuron(simd, out, out, wanted)
-            }));
-            errors.write_rows(out);
+            let gaps = (!whole && matches!(self.gaps, Gaps::Masked(_))).then_some(&*given);
+            if let Report::SquaredErrors = self.report {
+                let wanted = gaps.unwrap_or(pass.input(0));
+                vectorized!(simd => errors.map(simd, [result, wanted], #[inline(always)] |[out, wanted]| {
+                    Loss::Mse.of_neuron(simd, out, out, wanted)
+                }));
+                errors.write_rows(out);
+                return true;
+            }
+            let grids = [result, pass.input(0)];
+            vectorized!(simd => errors.map(simd, grids, #[inline(always)] |[out, wanted]| out - wanted));
+            if let Some(distance) = distance {
+                self.write_scores(distance, pass, errors, outside.then_some(excess), gaps, out);
+            } else if let Report::Joint(window) = self.report {
+                joint(pass.input(self.depth / 2), errors, window, joined);
+                joined.write_rows(out);
+            }
             true
         })
+    }
+
+    /// Writes a [`Report::Score`] or a [`Report::Blame`], given any `excess` and rows with `gaps`.
+    fn write_scores(
+        &self,
+        distance: &Distance,
+        pass: &Pass,
+        residuals: &mut Grid,
+        mut excess: Option<&mut Grid>,
+        gaps: Option<&Grid>,
+        out: &mut [f32],
+    ) {
+        let (width, mut altered) = (self.outputs(), [false; TASK_ROWS]);
+        if let Some(excess) = &mut excess {
+            for (index, altered) in altered.iter_mut().enumerate().take(excess.rows()) {
+                *altered = excess.row(index).iter().any(|&value| value != 0.0);
+                distance.settle(excess.row_mut(index), residuals.row_mut(index));
+            }
+        }
+        distance.measure(pass.input(self.depth / 2), residuals, out.iter_mut().step_by(width));
+        vectorized!(_ => for (index, out) in out.chunks_exact_mut(width).enumerate() {
+            let surprises = excess.as_ref().map_or(&[][..], |excess| excess.row(index));
+            out[0] = (out[0] + surprises.iter().sum::<f32>()).min(f32::MAX);
+            let [_, flag, blame @ ..] = out else { continue };
+            let residual = residuals.row_mut(index);
+            altered[index] |= distance.blame_extremes(pass.input(0).row(index), residual);
+            for (residual, given) in residual.iter_mut().zip(gaps.map_or(&[][..], |own| own.row(index))) {
+                if given.is_nan() {
+                    (*residual, altered[index]) = (0.0, true);
+                }
+            }
+            *flag = f32::from(altered[index]);
+            over_window(residual, blame, |value| value * value);
+            for step in surprises.chunks_exact(blame.len()) {
+                blame.iter_mut().zip(step).for_each(|(blame, surprise)| *blame += surprise);
+            }
+        });
     }
 
     fn forward(&self, pass: &mut Pass, depth: usize) {

@@ -1,6 +1,7 @@
 //! Fully connected networks: their shape, the layout of their genes, and the forward pass.
 
 pub mod activation;
+pub mod distance;
 pub mod infer;
 pub mod init;
 pub mod loss;

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use fearless_simd::prelude::*;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::Deserialize;
 
 use super::Layer;
 use super::loss::Loss;
-use crate::compute::grid::Grid;
+use crate::compute::grid::{Grid, with_scratch};
 use crate::compute::products::gather;
 use crate::random::Key;
 use crate::{Result, require, vectorized};
@@ -86,20 +87,41 @@ pub enum Noise {
     Gaussian,
     /// Sets values to zero; the amount is their share.
     Mask,
+    /// Gives values those of the same column in other rows of the batch; the amount is their share.
+    Swap,
 }
 
 impl Noise {
     /// Corrupts every value.
     pub fn corrupt(self, amount: f32, key: Key, values: &mut Grid) {
-        let mut rng = key.rng();
-        for row in 0..values.rows() {
-            for value in values.row_mut(row) {
-                match self {
-                    Self::Gaussian => *value += amount * rng.sample::<f32, _>(StandardNormal),
-                    Self::Mask => *value *= f32::from(rng.random::<f32>() >= amount),
+        if self == Self::Gaussian {
+            let mut rng = key.rng();
+            for row in 0..values.rows() {
+                for value in values.row_mut(row) {
+                    *value += amount * rng.sample::<f32, _>(StandardNormal);
                 }
             }
+            return;
         }
+        with_scratch(|[draws, others]| {
+            key.fill_uniform(draws.shaped_like(values));
+            let (rows, columns, limit) = (values.rows(), values.columns(), 2.0 * amount - 1.0);
+            // A draw below the limit is uniform there, so it also says which row to take from.
+            let (factor, given) = (rows as f32 / (limit + 1.0), &*values);
+            others.fill(rows, columns, |row, others| {
+                for (column, (other, draw)) in others.iter_mut().zip(draws.row(row)).enumerate() {
+                    *other = match self {
+                        Self::Swap => {
+                            given.row((((draw + 1.0) * factor) as usize).min(rows - 1))[column]
+                        }
+                        _ => 0.0,
+                    };
+                }
+            });
+            vectorized!(simd => values.update(simd, [draws, others], #[inline(always)] |_, value, [draw, other]| {
+                draw.simd_lt(limit).select(other, value)
+            }));
+        });
     }
 }
 

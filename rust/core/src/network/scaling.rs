@@ -27,6 +27,8 @@ pub enum Form {
     Sine(f64, f64),
     /// 1 from the first to the second, and 0 elsewhere.
     Indicator(f64, f64),
+    /// 0 from the first to the second, and 1 elsewhere.
+    Outside(f64, f64),
 }
 
 /// What one input of a network is made from.
@@ -54,6 +56,7 @@ impl Feature {
                 ((x / period + phase).fract() * std::f64::consts::TAU).sin()
             }
             Form::Indicator(low, high) => f64::from(low <= x && x <= high),
+            Form::Outside(low, high) => f64::from(x < low || high < x),
         }
     }
 }

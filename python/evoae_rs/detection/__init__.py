@@ -1,0 +1,1 @@
+"""Anomaly scores, their thresholds and their alarms."""
