@@ -4,8 +4,11 @@ import argparse
 import os
 from importlib import import_module
 
-COMPARISONS = ("ga", "small_ga", "adam", "inference", "anomaly", "quality", "strategies")
+COMPARISONS = ("ga", "small_ga", "adam", "inference", "detection", "quality", "strategies")
 CHECKS = (
+    "adbench",
+    "skab",
+    "alarms",
     "tables",
     "reading",
     "ablation",
@@ -26,7 +29,9 @@ if __name__ == "__main__":
         help="`all` is every comparison with a peer",
     )
     parser.add_argument(
-        "--data", default="mnist", help="a name, or a folder of IDX, JPEG or WAV files"
+        "--data",
+        default="mnist",
+        help="a name, or a folder of IDX, JPEG or WAV files, or of ADBench's or SKAB's",
     )
     parser.add_argument(
         "--seconds", type=float, default=30, help="the budget of a race for the least error"

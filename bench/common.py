@@ -3,7 +3,9 @@
 import multiprocessing
 import statistics
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +111,19 @@ def isolated(function, *arguments, **options):
     """Run a function in a new process, so that no library's idle threads slow another's."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments, **options).result()
+
+
+def _alone(function, job):
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        return function(*job)
+
+
+def on_every_core(function, jobs, threads):
+    """Return a function's result for each tuple of arguments. It is for work that is not timed."""
+    with ProcessPoolExecutor(threads, multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(_alone, repeat(function), jobs))
 
 
 def medians(contestants, repeats):
