@@ -17,6 +17,8 @@ from evoae_rs.detection.whitening import Whitening, fit_whitening
 _FLOORS = 1e-8, 1e-4
 #: What a change in a constant feature adds to the score, of which a usual row has 1.
 _CHANGE = 1e4
+#: Larger codes and residuals would overflow when they are squared.
+_LARGEST = 1e16
 #: Constants count only if no more than this share of the rows is alone in leaving some value.
 _LONE_SHARE = 0.005
 
@@ -55,7 +57,7 @@ class Distance:
         """Fit to training rows, as the score takes them. `extremes` are those of any more."""
         features, window = schema.encoding.outputs, schema.window
         joint = network.joint(rows, schema.scaling(window, "mask", scaled=True), window, threads)
-        if not np.isfinite(joint).all():
+        if not np.abs(joint).max() < _LARGEST:
             raise OverflowError
         rows = np.where(np.isnan(rows), schema.fills, rows)
         joint, steps = joint[inliers(schema, rows)], rows.reshape(-1, features)

@@ -71,9 +71,8 @@ def _folds(sample: Sample, window: int, lacking: int) -> Iterator[Fold]:
         if lacking <= 0 or not len(stretch):
             continue
         # Windows that overlap share rows.
-        near = (
-            stretch if window == 1 else slice(max(0, stretch[0] - window + 1), stretch[-1] + window)
-        )
+        around = slice(max(0, stretch[0] - window + 1), stretch[-1] + window)
+        near = stretch if window == 1 else around
         if (trained := ~np.isin(sample.groups, sample.groups[near])).any():
             lacking -= len(stretch)
             yield trained, stretch

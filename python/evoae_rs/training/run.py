@@ -161,17 +161,18 @@ def _drive(trainer: Trainer, folder: RunFolder | None, observer: Observer) -> Re
             folder.publish()
         return results
     except KeyboardInterrupt:
-        results = results or finish(
-            trainer, folder, trainer.status()["stop_reason"] or "interrupted"
-        )
+        reason = trainer.status()["stop_reason"] or "interrupted"
+        results = results or finish(trainer, folder, reason, hurried=True)
         if folder:
             folder.publish()
         raise Interrupted(results) from None
 
 
-def finish(trainer: Trainer, folder: RunFolder | None, reason: str) -> Results:
-    """Score the best model, and write every file."""
-    model = trainer.model(final=reason not in ("interrupted", "diverged"))
+def finish(
+    trainer: Trainer, folder: RunFolder | None, reason: str, *, hurried: bool = False
+) -> Results:
+    """Score the best model, and write every file. If `hurried`, no folds are trained."""
+    model = trainer.model(final=not hurried and reason != "diverged")
     if folder:
         trainer.checkpoint(model).save(folder.path / CHECKPOINT)
         (folder.path / SUMMARY).unlink(missing_ok=True)
