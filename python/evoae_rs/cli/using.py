@@ -217,13 +217,18 @@ def predict(run: Run, data: Data, out: Out, overwrite: Overwrite = False, **opti
 
 def export(
     run: Run,
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
-    part: Annotated[str, typer.Option(help="autoencoder, encoder or decoder.")] = "autoencoder",
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .onnx or .h.")],
+    part: Annotated[
+        str, typer.Option(help="autoencoder, encoder, decoder or detector. A header has them all.")
+    ] = "autoencoder",
+    prefix: Annotated[
+        str | None, typer.Option(help="What a header's names start with. Default: evoae.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a model as ONNX, with its scaling inside."""
-    from evoae_rs.inference.export import export_onnx
+    """Write a model as ONNX or as a C header, with its scaling inside."""
+    from evoae_rs.inference.export import export_model
 
     _check_free(out, overwrite)
-    export_onnx(_Job(run, {}, classifier=None).model, out, part)
+    export_model(_Job(run, {}, classifier=None).model, out, part, prefix)
     print(f"wrote {out}")

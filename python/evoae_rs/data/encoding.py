@@ -57,6 +57,14 @@ class Encoding:
             return np.ones(self.outputs, bool)
         return np.repeat([column.measured for column in self.columns], self._counts)
 
+    @property
+    def shares(self) -> Doubles:
+        """The share of a column that each feature is. Each value of a vector is a whole one."""
+        if not self.columns:
+            return np.ones(self.outputs)
+        vectors = [column.role == "vector" for column in self.columns]
+        return np.repeat(np.where(vectors, 1, 1 / np.maximum(self._counts, 1)), self._counts)
+
     def column_of(self, feature: int) -> int:
         """Return the place of the column that a feature is made from."""
         return next((place for place, own in enumerate(self.blocks) if feature < own.stop), feature)
@@ -84,18 +92,16 @@ class Encoding:
         if not gaps and (not self.columns or (self._counts == 1).all()):
             return squares, squares.mean(axis=1, dtype=np.float64)
         present = ~np.isnan(squares)
-        squares, weights = np.where(present, squares, np.float32(0)), np.ones(self.outputs)
-        by_column = squares
+        by_column = squares = np.where(present, squares, np.float32(0))
         if self.columns:
             vectors = np.array([column.role == "vector" for column in self.columns])
-            weights = np.repeat(np.where(vectors, 1, 1 / np.maximum(self._counts, 1)), self._counts)
             filled = np.flatnonzero(self._counts)
             by_column = np.zeros((len(squares), len(self.columns)), np.float32)
             starts = [self.blocks[place].start for place in filled]
             by_column[:, filled] = np.add.reduceat(squares, starts, axis=1)
             for place in np.flatnonzero(vectors):
                 by_column[:, place] /= np.maximum(present[:, self.blocks[place]].sum(axis=1), 1)
-        count = np.einsum("ij,j->i", present, weights) if gaps else weights.sum()
+        count = np.einsum("ij,j->i", present, self.shares) if gaps else self.shares.sum()
         return by_column, squares.sum(axis=1, dtype=np.float64) / np.maximum(count, 1)
 
     def restored(self, features: Doubles) -> dict[str, Array]:

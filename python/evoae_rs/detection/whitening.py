@@ -70,7 +70,7 @@ def _fit(rows: Floats, shares: Doubles, blocks: Sequence[Block]) -> Whitening:
     if width <= _FULL_RANK:
         covariance = centred.T @ centred * np.outer(scale, scale / count)
         covariance += np.diag(ridge + floors * scale**2)
-        weights, matrix = np.zeros(width), np.linalg.inv(np.linalg.cholesky(covariance)).T
+        weights, matrix = np.zeros(width), np.triu(np.linalg.inv(np.linalg.cholesky(covariance)).T)
     else:
         ridge += float(np.mean(floors * scale**2))
         directions, own = _leading(centred * scale.astype(np.float32))

@@ -43,11 +43,16 @@ class _Reconstructing(Estimator):
         """Write the model as a safetensors file, with its present threshold."""
         save_model(self._with_rate(), Path(path))
 
-    def export(self, path: str | os.PathLike[str], part: str = "autoencoder") -> None:
-        """Write the `autoencoder`, `encoder` or `decoder` as ONNX, with the scaling inside."""
-        from evoae_rs.inference.export import export_onnx
+    def export(
+        self, path: str | os.PathLike[str], part: str = "autoencoder", prefix: str | None = None
+    ) -> None:
+        """Write the `autoencoder`, `encoder`, `decoder` or `detector` as ONNX, with the scaling.
 
-        export_onnx(self._model, Path(path), part)
+        A path that ends in .h gets all of them as C, under names that start with `prefix`.
+        """
+        from evoae_rs.inference.export import export_model
+
+        export_model(self._with_rate(), Path(path), part, prefix)
 
 
 class Autoencoder(TransformerMixin, _Reconstructing):  # type: ignore[misc]
