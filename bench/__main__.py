@@ -4,7 +4,16 @@ import argparse
 import os
 from importlib import import_module
 
-COMPARISONS = ("ga", "small_ga", "adam", "inference", "detection", "quality", "strategies")
+COMPARISONS = (
+    "ga",
+    "small_ga",
+    "adam",
+    "inference",
+    "detection",
+    "quality",
+    "levels",
+    "strategies",
+)
 CHECKS = (
     "adbench",
     "skab",

@@ -23,7 +23,8 @@ EQUAL_TIME = {"genewise": (1,)}
 def our_error(data, **options):
     """Return the test MSE of a run, whose time includes its validation."""
     trainer = trainer_for(data, **options)
-    trainer.advance(math.inf)
+    while not trainer.advance(math.inf)["stop_reason"]:
+        pass
     return trainer.stage.session.evaluate(trainer.plan.splits.test, None)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from bench.common import isolated
@@ -29,7 +30,9 @@ def settings_at(point):
     return found | {"batch_size": int(GRID["batch_size"][0] * 2.0 ** point[1])}
 
 
-def _recorded(key, compute):
+def recorded(key, compute):
+    """Return a result from the record, or compute it and add it."""
+
     def read():
         return json.loads(RECORD.read_text()) if RECORD.exists() else {}
 
@@ -49,7 +52,7 @@ def tuned(seconds, **case):
 
     def speed(batch_size, bfloat16):
         options = {"batch_size": batch_size, "bfloat16": bfloat16}
-        return _recorded(
+        return recorded(
             f"speed {label} {options}", lambda: isolated(call, "speed", **case, **options)
         )
 
@@ -59,18 +62,22 @@ def tuned(seconds, **case):
     def error(point):
         settings = settings_at(point) | {"bfloat16": bfloat16}
         budget = round(seconds * speed(settings["batch_size"], bfloat16))
-        return _recorded(
+        return recorded(
             f"race {label} {seconds:g} {settings}",
             lambda: isolated(call, "race", budget=budget, **case, **settings)[0],
         )
 
-    best, before = (0, 0, 0), None
+    return settings_at(descend(error, len(GRID))) | {"bfloat16": bfloat16}
+
+
+def descend(error, axes):
+    """Return a point of a grid without edges whose neighbours all have a higher error."""
+    best, before = (0,) * axes, None
     while best != before:
         before = best
-        for axis in range(len(GRID)):
-            for step in (1, -1):
-                while error(rival := (*best[:axis], best[axis] + step, *best[axis + 1 :])) < error(
-                    best
-                ):
-                    best = rival
-    return settings_at(best) | {"bfloat16": bfloat16}
+        for axis, step in product(range(axes), (1, -1)):
+            while error(rival := (*best[:axis], best[axis] + step, *best[axis + 1 :])) < error(
+                best
+            ):
+                best = rival
+    return best

@@ -3,6 +3,7 @@
 torch.compile is left out because it made these steps slower.
 """
 
+import math
 import time
 from functools import partial
 from itertools import count
@@ -82,7 +83,7 @@ def _trainer(data, threads, batch_size, decay, bfloat16, **options):
     loss = partial(network.loss, bfloat16=bfloat16)
     # oneDNN's first choice of kernels is not counted in the time.
     loss(train[:batch_size].clone()).backward()
-    return network, optimizer, steps(loss, optimizer, train, batch_size), held_out
+    return network, optimizer, steps(loss, optimizer, train, batch_size), (train, *held_out)
 
 
 def speed(data, threads, batch_size, bfloat16, **options):
@@ -93,15 +94,57 @@ def speed(data, threads, batch_size, bfloat16, **options):
     return rate_of(partial(next, stepper), 1.5)
 
 
-def race(data, threads, rate, seconds=None, budget=None, **options):
-    """Train for some seconds or a `budget` of steps. Return validation and test MSE."""
-    network, optimizer, stepper, held_out = _trainer(data, threads, **options)
+def _follow_schedule(optimizer, stepper, rate, seconds, budget=None):
+    """Step for some seconds or a `budget` of steps, and after each yield the share that is left."""
     start = time.perf_counter()
     for step in count():
         spent = step / budget if budget else (time.perf_counter() - start) / seconds
         if spent >= 1:
-            with torch.no_grad():
-                return [network.loss(rows).item() for rows in held_out]
+            return
         for group in optimizer.param_groups:
             group["lr"] = rate * (1 - spent) * min(1, spent / WARM_UP + 0.02)
         next(stepper)
+        yield 1 - spent
+
+
+def race(data, threads, rate, seconds=None, budget=None, **options):
+    """Train for some seconds or a `budget` of steps. Return validation and test MSE."""
+    network, optimizer, stepper, (_, *held_out) = _trainer(data, threads, **options)
+    for _ in _follow_schedule(optimizer, stepper, rate, seconds, budget):
+        pass
+    with torch.no_grad():
+        return [network.loss(rows).item() for rows in held_out]
+
+
+def quantised(data, threads, seconds, levels, rate, level_rate, level_share, pull, **options):
+    """Train real weights, and then levels. Return validation and test MSE.
+
+    Gradients pass straight through the rounding, each neuron learns its scale, and a pull towards
+    the levels damps their flicker.
+    """
+    bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    network, optimizer, stepper, (train, *held_out) = _trainer(
+        data, threads, 256, 0.1, bfloat16, **options
+    )
+    for _ in _follow_schedule(optimizer, stepper, rate, seconds * (1 - level_share)):
+        pass
+    real, top, spacing = network.weights, (levels - 1) / 2, (2.6 + 0.96 * math.log(levels)) / levels
+    logs = [(own.detach().square().mean(0).sqrt() * spacing).log().requires_grad_() for own in real]
+
+    def rounded(weight, log):
+        scale = log.exp()
+        free = (weight / scale).clamp(-top - 0.49, top + 0.49)
+        return (free + ((free + top).round() - top - free).detach()) * scale
+
+    def loss(rows, bfloat16=bfloat16):
+        network.weights = list(map(rounded, real, logs))
+        return network.loss(rows, bfloat16)
+
+    groups = [{"params": real}, {"params": network.biases + logs, "weight_decay": 0}]
+    optimizer = torch.optim.AdamW(groups, 0, BETAS, weight_decay=0.1, fused=True)
+    stepper = steps(loss, optimizer, train, 256)
+    for left in _follow_schedule(optimizer, stepper, level_rate, seconds * level_share):
+        with torch.no_grad():
+            torch._foreach_lerp_(real, network.weights, pull * left)
+    with torch.no_grad():
+        return [loss(rows, False).item() for rows in held_out]

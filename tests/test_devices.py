@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -66,6 +67,10 @@ def mixed(rows, seed=0):
     )
 
 
+def wide(rows):
+    return pl.DataFrame(sensors(rows, 400)).hstack(plant(rows))
+
+
 def with_faults(frame):
     frame = frame.clone()
     frame[20, "temp"], frame[40, "pressure"], frame[60, "speed"] = 9.9e37, 3.9, -1e4
@@ -85,7 +90,11 @@ CASES = {
     "windows": (mixed, {"missing": "mean", "window": 3}),
     "error": (plant, {"scoring": "error"}),
     "masked error": (mixed, {"scoring": "error", "missing": "mask", "window": 2}),
-    "wide": (lambda rows: pl.DataFrame(sensors(rows, 400)).hstack(plant(rows)), {}),
+    "wide": (wide, {}),
+    "wide, on 3 levels": (wide, {"weight_levels": 3}),
+    "2 levels": (plant, {"weight_levels": 2}),
+    "6 levels": (mixed, {"weight_levels": 6, "missing": "mask", "method": "adam"}),
+    "254 levels": (plant, {"weight_levels": 254}),
 }
 
 
@@ -150,6 +159,18 @@ def test_a_header_has_every_activation(rows, activation, tmp_path):
     model = Autoencoder(layers=(5, 3), code_activation=activation, generations=5).fit(rows)
     codes = each_row(library_of(model, tmp_path).encode, rows, 3)
     np.testing.assert_allclose(codes, model.transform(rows), atol=1e-5)
+
+
+def test_a_machine_sound_detector_on_three_levels_is_under_80_kb(tmp_path):
+    options = {"layers": (128, 128, 128, 128, 8), "weight_levels": 3, "generations": 4}
+    detector = AnomalyDetector(**options).fit(10 * sensors(300, 640) - 30)
+    library_of(detector, tmp_path)
+    subprocess.run(["cc", "-Os", "-c", "main.c"], cwd=tmp_path, check=True)
+    sizes = subprocess.run(["size", "main.o"], cwd=tmp_path, capture_output=True, check=True)
+    stated = re.search(r"Flash: (\d+)", (tmp_path / "model.h").read_text())[1]
+    assert detector.summary_["bytes"][0] < int(stated) < int(sizes.stdout.split()[6]) < 80_000
+    detector.export(tmp_path / "model.onnx", "detector")
+    assert (tmp_path / "model.onnx").stat().st_size < 1.5 * detector.summary_["genes"][0]
 
 
 def test_a_gap_that_the_model_does_not_take_gives_no_score(rows, tmp_path):

@@ -31,6 +31,7 @@ CHANGES = {
     "code_activation": ("tanh", {}),
     "output_activation": ("leaky-relu", {}),
     "loss": ("l1", {}),
+    "weight_levels": (3, {}),
     "init": ("glorot-fan-in", {}),
     "init_range": ((-0.1, 0.1), {"init": "uniform"}),
     "output_bias": ("zero", {"scale": "minmax"}),

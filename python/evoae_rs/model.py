@@ -67,6 +67,11 @@ class Model:
         return self.changed(schema=replace(self.schema, missing=missing))
 
     @property
+    def weight_levels(self) -> int | None:
+        """How many values each neuron's weights take, if they take few."""
+        return self.settings.get("weight_levels")
+
+    @property
     def persistence(self) -> int:
         """How many high scores in a row an alarm needs."""
         return int(self.settings.get("persistence", 1))

@@ -35,6 +35,7 @@ _FIGURES = {
     "mean_mse": "{test}MSE, mean",
     "pca_mse": "{test}MSE, PCA",
     "threshold": "threshold",
+    "bytes": "size in bytes",
 }
 
 

@@ -13,7 +13,7 @@ def experiment(
         str,
         typer.Argument(
             metavar="SPEC",
-            help="A TOML file, or thesis-1, thesis-2, thesis-3, operators or scaling.",
+            help="A TOML file, or thesis-1, thesis-2, thesis-3, operators, scaling or levels.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The experiment folder.")],

@@ -118,5 +118,7 @@ def _watch(work: "Callable[[Observer], Results]", folder: Path, quiet: bool) -> 
         if model.settings.get("task") == "anomaly":
             # PCA as wide as a detector's code has no error, and says nothing.
             figures |= {"pca_mse": None, "threshold": model.threshold()}
+        if not model.weight_levels:
+            del figures["bytes"]
         print_figures(figures)
     raise typer.Exit(status)

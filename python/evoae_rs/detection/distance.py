@@ -1,6 +1,6 @@
 """The anomaly score's constants, and how they are fitted to a trained network."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from evoae_rs.data.schema import Schema
 from evoae_rs.detection.jumps import Jumps
 from evoae_rs.detection.outliers import inliers
 from evoae_rs.detection.whitening import Whitening, fit_whitening
+from evoae_rs.levels import shortened
 
 #: The least variance of a code and of a residual, as a share of the inputs'. Less is round-off.
 _FLOORS = 1e-8, 1e-4
@@ -49,13 +50,17 @@ class Distance:
         cls,
         network: _core.Network,
         schema: Schema,
-        rows: Floats,
-        extremes: Floats | None,
+        training: tuple[Floats, Floats | None],
         jumps: Jumps | None,
         threads: int,
+        *,
+        compact: bool,
     ) -> "Distance":
-        """Fit to training rows, as the score takes them. `extremes` are those of any more."""
-        features, window = schema.encoding.outputs, schema.window
+        """Fit to training rows as the score takes them, given the extremes of any more.
+
+        A `compact` one is for a device: if it is wide, it is diagonal and in 16 bits.
+        """
+        (rows, extremes), features, window = training, schema.encoding.outputs, schema.window
         joint = network.joint(rows, schema.scaling(window, "mask", scaled=True), window, threads)
         if not np.abs(joint).max() < _LARGEST:
             raise OverflowError
@@ -64,11 +69,16 @@ class Distance:
         code = joint.shape[1] - features * (1 if window == 1 else 2)
         variance = float(steps.var(axis=0, dtype=np.float64).mean()) or 1.0
         blocks = (slice(code), _FLOORS[0] * variance), (slice(code, None), _FLOORS[1] * variance)
-        whitening, distances = fit_whitening(joint, blocks, _huber)
+        whitening, distances = fit_whitening(joint, blocks, _huber, diagonal=compact)
         usual = max(1.0, float(np.median(distances)))
         ends = steps if extremes is None else np.concatenate([steps, extremes])
         limits = _limits(schema, steps, ends.min(axis=0), ends.max(axis=0), usual)
-        return cls(window, limits, whitening.times(1 / usual), jumps)
+        whitening = whitening.times(1 / usual)
+        if compact and whitening.weights.any():
+            low, high, surprise = limits
+            limits = np.array([shortened(low, -1), shortened(high, 1), shortened(surprise)])
+            whitening = Whitening(*map(shortened, astuple(whitening)))
+        return cls(window, limits, whitening, jumps)
 
 
 def _huber(distances: Floats) -> Array:

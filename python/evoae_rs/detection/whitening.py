@@ -38,22 +38,27 @@ class Whitening:
 
 
 def fit_whitening(
-    rows: Floats, blocks: Sequence[Block], weigh: Callable[[Floats], Array]
+    rows: Floats,
+    blocks: Sequence[Block],
+    weigh: Callable[[Floats], Array],
+    *,
+    diagonal: bool = False,
 ) -> tuple[Whitening, Floats]:
     """Fit to rows, which `weigh` weighs by their distances, and return those distances too.
 
-    Each block of columns counts the same whatever its units.
+    Each block of columns counts the same whatever its units. Wide rows get a matrix of low rank,
+    or with `diagonal` none.
     """
     weights = np.ones(len(rows))
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         for _ in range(1 + _REFITS * (len(rows) >= LEAST_ROWS)):
-            whitening = _fit(rows, weights / weights.mean(), blocks)
+            whitening = _fit(rows, weights / weights.mean(), blocks, diagonal)
             distances = whitening.distances(rows)
             weights = weigh(distances).astype(np.float64)
     return whitening, distances
 
 
-def _fit(rows: Floats, shares: Doubles, blocks: Sequence[Block]) -> Whitening:
+def _fit(rows: Floats, shares: Doubles, blocks: Sequence[Block], diagonal: bool) -> Whitening:
     count, width = rows.shape
     exact: type = np.float64 if width <= _FULL_RANK else np.float32
     centre = (np.asarray(shares, exact) @ rows / count).astype(np.float32)
@@ -71,6 +76,8 @@ def _fit(rows: Floats, shares: Doubles, blocks: Sequence[Block]) -> Whitening:
         covariance = centred.T @ centred * np.outer(scale, scale / count)
         covariance += np.diag(ridge + floors * scale**2)
         weights, matrix = np.zeros(width), np.triu(np.linalg.inv(np.linalg.cholesky(covariance)).T)
+    elif diagonal:
+        weights, matrix = 1 / (variances + floors + (ridge + 0.1) / scale**2), np.zeros((width, 1))
     else:
         ridge += float(np.mean(floors * scale**2))
         directions, own = _leading(centred * scale.astype(np.float32))

@@ -14,6 +14,7 @@ from evoae_rs.arrays import Array
 from evoae_rs.data.columns import Column
 from evoae_rs.data.encoding import Feature
 from evoae_rs.errors import InputError, quoted
+from evoae_rs.levels import packed, per_byte, split_levels
 from evoae_rs.model import Model
 
 _FORMS = ("plain", "asinh", "sine", "indicator", "outside")
@@ -46,11 +47,19 @@ class _Tables:
         self.arrays[name := f"{self.prefix}_{name}"] = values.astype(small).ravel()
         return name
 
+    def read(self, name: str, values: Array, index: str) -> str:
+        """Store an array, and return what reads it. Floats that 16 bits hold take no more."""
+        if values.dtype.kind == "f" and len(values) > 16:
+            bits = values.astype(np.float32).view(np.uint32)
+            if not (bits & 0xFFFF).any():
+                return f"{self.prefix}_widen({self.whole(name, bits >> 16)}[{index}])"
+        return f"{self.whole(name, values)}[{index}]"
+
     def at(self, name: str, values: Array, index: str) -> str:
         """Return what reads one of some values. If they are all the same, none is stored."""
         values = np.asarray(values)
         if (values != values[0]).any():
-            return f"{self.whole(name, values)}[{index}]"
+            return self.read(name, values, index)
         return str(int(values[0])) if values.dtype.kind in "iub" else f"({_literal(values[0])})"
 
     def definitions(self) -> str:
@@ -128,6 +137,7 @@ def header(model: Model, prefix: str) -> str:
     source = (files(__package__) / "header.h.jinja").read_text("utf-8")
     environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
     offset = schema.scaler.offset.astype(np.float32)
+    rest = schema.scaler.offset - offset
     names = {
         "model": model,
         "schema": schema,
@@ -139,8 +149,11 @@ def header(model: Model, prefix: str) -> str:
         "literal": _literal,
         "in_comment": _in_comment,
         "features": _features(model),
-        # An offset in two floats loses nothing to round-off.
-        "offsets": (offset, schema.scaler.offset - offset),
+        # A second float makes up for a large offset's round-off, which the score would magnify.
+        "offsets": (offset, rest * (np.abs(rest) > 2e-7 * schema.scaler.scale).any()),
+        "split_levels": split_levels,
+        "packed": packed,
+        "per_byte": per_byte,
         "largest": _core.LARGEST,
         "refills": _core.REFILLS,
     }

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from evoae_rs import __version__, _core
+from evoae_rs.arrays import Floats
 from evoae_rs.data.encoding import Encoding, Feature
 from evoae_rs.errors import InputError
 from evoae_rs.inference.graph import Graph
+from evoae_rs.levels import split_levels
 from evoae_rs.model import Model
 
 _OPERATORS = {
@@ -160,14 +162,16 @@ class _Exporter:
         return self.graph("ReduceMean", steps, axes=[1], keepdims=0)
 
     def _error(self, given: str) -> str:
-        graph, (zero, one) = self.graph, np.arange(2, dtype=np.float32)
+        graph, zero, one = self.graph, np.zeros((), np.float32), np.ones((), np.float32)
         inputs = self.filled(given)
         residual = graph("Sub", self.layers(inputs, 0, len(self.model.parameters)), inputs)
         # Only a masked gap does not count.
         gaps = graph("And", graph("IsNaN", given), np.array(self.model.schema.missing == "mask"))
         squares = self._over_window(graph("Where", gaps, zero, graph("Mul", residual, residual)))
         present = self._over_window(graph("Where", gaps, zero, one))
-        squares = graph("Div", squares, graph("Max", present, one / self.window))
+        squares = graph(
+            "Div", squares, graph("Max", present, np.array(1 / self.window, np.float32))
+        )
         shares = graph("Mul", graph("Ceil", present), self.encoding.shares.astype(np.float32))
         return graph("Div", graph.total(squares), graph("Max", graph.total(shares), one))
 
@@ -176,13 +180,25 @@ class _Exporter:
         graph = self.graph
         for index in range(first, end):
             if index not in self._layers:
-                self._layers[index] = list(map(graph.constant, self.model.parameters[index]))
+                weight, bias = self.model.parameters[index]
+                self._layers[index] = [self._weights(weight), graph.constant(bias)]
             signal = graph("Gemm", signal, *self._layers[index], transB=1)
             if (activation := self.model.activations[index]) == "step":
                 signal = graph.cast(graph("Greater", signal, np.zeros((), np.float32)), np.float32)
             else:
                 signal = graph(_OPERATORS[activation], signal)
         return signal
+
+    def _weights(self, weight: Floats) -> str:
+        """Store weights: as integers and a scale for each neuron, if they have few levels."""
+        if not (count := self.model.weight_levels):
+            return self.graph.constant(weight)
+        places, scales = split_levels(weight, count)
+        # An even number of levels are whole numbers only in halves of their spacing.
+        halves = 2 - count % 2
+        whole = (2 * places.astype(np.int32) - (count - 1)) * halves // 2
+        whole = whole.astype(np.int8 if (count - 1) * halves < 256 else np.int32)
+        return self.graph("DequantizeLinear", whole, scales / np.float32(halves), axis=0)
 
     def reconstruction(self, outputs: str) -> tuple[str, int]:
         """Return the rows that the network's outputs stand for, and their width."""

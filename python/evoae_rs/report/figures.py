@@ -196,24 +196,24 @@ def bands(history: pl.DataFrame, summary: pl.DataFrame, cost: str) -> Figure:
     return _finish(figure, axes, summary)
 
 
-def against_size(summary: pl.DataFrame) -> Figure:
-    """Draw each method's error against its genes, as a share of the mean's error if it can be."""
+def against_size(summary: pl.DataFrame, size: str) -> Figure:
+    """Draw each method's error against a size, as a share of the mean's error if it can be."""
     column = headline(summary)
     relative = column == "test_mse"
-    figure, axes = _plot("genes", "test MSE / that of the mean" if relative else title_of(column))
-    rows = summary.drop_nulls(column).with_columns(
+    figure, axes = _plot(size, "test MSE / that of the mean" if relative else title_of(column))
+    rows = summary.drop_nulls([column, size]).with_columns(
         value=pl.col(column) / (pl.col("mean_mse") if relative else 1)
     )
     lines = {method: part for (method,), part in rows.group_by("method", maintain_order=True)}
     for place, (method, part) in enumerate(lines.items()):
-        points = part.group_by("genes").agg(pl.col("value").median()).sort("genes")
-        axes.plot(points["genes"], points["value"], "o-", color=_COLOURS(place), label=method)
+        points = part.group_by(size).agg(pl.col("value").median()).sort(size)
+        axes.plot(points[size], points["value"], "o-", color=_COLOURS(place), label=method)
     if relative:
         points = (
-            rows.group_by("genes")
+            rows.group_by(size)
             .agg(value=(pl.col("pca_mse") / pl.col("mean_mse")).median())
-            .sort("genes")
+            .sort(size)
         )
-        axes.plot(points["genes"], points["value"], "--", color="0.35", label="PCA")
+        axes.plot(points[size], points["value"], "--", color="0.35", label="PCA")
     _logarithmic(axes, "x")
     return _finish(figure, axes)

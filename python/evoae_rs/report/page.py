@@ -98,8 +98,11 @@ def _experiment(folder: Path) -> Iterator[Part]:
         yield _picture(
             "genes",
             "Error against the size of the network: the median over seeds.",
-            figures.against_size(summary),
+            figures.against_size(summary, "genes"),
         )
+    if "weight_levels" in summary.schema and "bytes" in summary.schema:
+        caption = "Error against the network's size in bytes: the median over seeds."
+        yield _picture("bytes", caption, figures.against_size(summary, "bytes"))
     for cost in ("seconds", "evaluations", "flops"):
         caption = (
             f"Error against {title_of(cost)}. Lines are medians, and bands the range over seeds."

@@ -125,7 +125,7 @@ _NO_DROPCONNECT = {
 METHODS = {
     "genewise": Method(
         core="genewise",
-        takes=("parents", "phi", "span", "precision"),
+        takes=("parents", "phi", "span", "precision", "weight_levels"),
         refuses=_NO_DROPCONNECT,
         only={
             "crossover": ("mmx", "BLX has no smallest width, so it would never leave the founder")
@@ -169,7 +169,7 @@ METHODS = {
     "adam": Method(
         core="gradient",
         fixed={"rule": "adam"},
-        takes=(*_DESCENT, "momentum"),
+        takes=(*_DESCENT, "momentum", "weight_levels"),
         defaults={"warm_up": _if_scheduled(0.05), "weight_decay": _if_scheduled(0.1)},
         rate=_adam_rate,
     ),

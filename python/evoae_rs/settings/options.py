@@ -148,6 +148,11 @@ class Options(Operators):
         "What is minimised. Default: mse, or cross-entropy for a classifier.",
         lambda s: "mse" if s.target is None else "cross-entropy",
     )
+    weight_levels: int | None = setting(
+        p.integer(2, 255),
+        "Each neuron's weights take this many evenly spaced values about zero. They do so for the "
+        "second half of the budget, or for all of it with --from.",
+    )
     from_run: str | os.PathLike[str] | None = setting(
         p.PATH,
         "Start from this run or model file, with its layers, columns and scaling.",

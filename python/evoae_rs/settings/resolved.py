@@ -142,6 +142,15 @@ class MethodSettings:
         """What the method takes, refuses and needs."""
         return METHODS[self.name]
 
+    @property
+    def weight_levels(self) -> int | None:
+        """How many values each neuron's weights take, if they take few."""
+        return self.options.get("weight_levels")
+
+    def with_options(self, **options: Any) -> Self:
+        """Return these with some of the method's own settings changed."""
+        return replace(self, options={**self.options, **options})
+
     def batch_rows(self, rows: int) -> int:
         """Return the rows in a batch, out of this many."""
         return min(rows, self.batch_size) if isinstance(self.batch_size, int) else rows
@@ -159,6 +168,15 @@ class Resolved:
     n_jobs: int | None
     #: The same settings as a run's files record them.
     applied: Applied
+
+    def real_valued(self) -> Self:
+        """Return these settings without any levels."""
+        method = self.method
+        return (
+            replace(self, method=method.with_options(weight_levels=None))
+            if method.weight_levels
+            else self
+        )
 
     @classmethod
     def of(cls, applied: Applied) -> Self:

@@ -19,7 +19,7 @@ class Checkpoint:
 
     model: Model
     data_hash: str
-    #: The stage of pretraining, or the number of such stages once they are done.
+    #: The stage, from 0: any of pretraining, any with real weights, and then the last.
     stage: int
     #: The counters of the stages before it.
     spent: Counters

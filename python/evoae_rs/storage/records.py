@@ -52,6 +52,7 @@ class Summary(TypedDict):
     test_rows: int
     version: str
     data_hash: str
+    bytes: int
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from evoae_rs.model import Model
 from evoae_rs.settings.resolved import Budget
 from evoae_rs.system.cores import one_blas_thread
 from evoae_rs.training.plan import Plan
+from evoae_rs.training.shape import REAL_SHARE
 from evoae_rs.training.stage import Stage
 
 #: A mask of a sample's rows to train on, and the places of those to score.
@@ -60,7 +61,14 @@ def _with_distance(
     if model.settings["scoring"] == "error":
         return model
     rows = sample.watched[trained]
-    distance = Distance.fit(model.network, model.schema, rows, extremes, sample.jumps, threads)
+    distance = Distance.fit(
+        model.network,
+        model.schema,
+        (rows, extremes),
+        sample.jumps,
+        threads,
+        compact=bool(model.weight_levels),
+    )
     return model.changed(distance=distance)
 
 
@@ -88,9 +96,9 @@ def _out_of_fold(
     assert sample
 
     def scores(fold: Fold) -> Doubles:
-        stage = _stage(plan, sample.rows[fold[0]], generations, own)
-        while not (stage.status().stop_reason or ended.is_set()):
-            stage.advance(0.1, 2**60)
+        for stage in _stages(plan, sample.rows[fold[0]], generations, own):
+            while not (stage.status().stop_reason or ended.is_set()):
+                stage.advance(0.1, 2**60)
         other = replace(model, parameters=stage.session.best().parameters())
         other = _with_distance(other, sample, fold[0], None, own)
         return watched_scores(other, sample.watched[fold[1]], own)
@@ -105,8 +113,8 @@ def _out_of_fold(
             ended.set()
 
 
-def _stage(plan: Plan, rows: Floats, generations: int, threads: int) -> Stage:
-    """Start a run's network anew, on other rows."""
+def _stages(plan: Plan, rows: Floats, generations: int, threads: int) -> Iterator[Stage]:
+    """Start a run's network anew on other rows, and once that is trained, give it any levels."""
     gaps = np.isnan(rows)
     train: Split = (
         (np.where(gaps, plan.splits.schema.fills, rows), rows) if gaps.any() else (rows, None)
@@ -117,5 +125,13 @@ def _stage(plan: Plan, rows: Floats, generations: int, threads: int) -> Stage:
     checked = inputs[:_CHECKED_ROWS], None if targets is None else targets[:_CHECKED_ROWS]
     work = plan.shape.genes * plan.settings.method.batch_rows(len(inputs)) + _OVERHEAD
     generations = max(1, min(generations, _FOLD_WORK // work))
-    budget = Budget.of({"generations": generations})
-    return Stage(replace(plan.settings, budget=budget), plan.shape, (train, checked), None, threads)
+    phases, start = [(plan.settings, 1.0)], None
+    if plan.settings.method.weight_levels:
+        phases = [(plan.settings.real_valued(), REAL_SHARE), (plan.settings, 1 - REAL_SHARE)]
+    for settings, share in phases:
+        budget = Budget.of({"generations": generations}).part(share)
+        stage = Stage(
+            replace(settings, budget=budget), plan.shape, (train, checked), start, threads
+        )
+        yield stage
+        start = stage.session.best()

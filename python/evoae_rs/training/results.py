@@ -9,6 +9,7 @@ import numpy as np
 
 from evoae_rs import __version__
 from evoae_rs.data.rows import Split
+from evoae_rs.levels import packed_size
 from evoae_rs.model import Model, bit_balance, identity
 from evoae_rs.storage.records import HISTORY_COLUMNS, SUMMARY_COLUMNS, Record, Summary
 from evoae_rs.training.trainer import Trainer
@@ -75,7 +76,7 @@ def conclude(trainer: Trainer, model: Model, stop_reason: str) -> Results:
     splits = plan.splits
 
     def loss_on(split: Split | None) -> float | None:
-        if split and not trainer.pretraining:
+        if split and not trainer.preparing:
             with suppress(TimeoutError):
                 loss = trainer.stage.session.evaluate(split, _HURRIED_SECONDS if hurried else None)
                 return loss if math.isfinite(loss) else None
@@ -112,5 +113,6 @@ def conclude(trainer: Trainer, model: Model, stop_reason: str) -> Results:
         test_rows=len(splits.test[0]) if splits.test else 0,
         version=__version__,
         data_hash=splits.data_hash,
+        bytes=packed_size(model.widths, model.weight_levels),
     )
     return Results(model, trainer.history(), summary)

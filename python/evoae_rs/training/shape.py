@@ -8,6 +8,8 @@ from evoae_rs.settings.methods import Method, Problem
 
 #: With fewer training rows, a second hidden layer mostly learns the noise.
 _FEW_ROWS = 700
+#: The share of a budget that is spent on real-valued weights before they take few levels.
+REAL_SHARE = 0.5
 #: For each task, the epochs of a run, and its fewest generations.
 _LENGTHS = {"codes": (300, 1000), "anomaly": (65, 600)}
 

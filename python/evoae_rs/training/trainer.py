@@ -1,4 +1,4 @@
-"""A run from start to finish: any stages of pretraining, then the whole network."""
+"""A run from start to finish: any stages of pretraining or with real weights, then the last."""
 
 import json
 from contextlib import suppress
@@ -11,14 +11,14 @@ from evoae_rs.errors import InputError
 from evoae_rs.model import Model, Parameters, identity
 from evoae_rs.settings import as_mapping
 from evoae_rs.settings.methods import Problem
-from evoae_rs.settings.resolved import Resolved
+from evoae_rs.settings.resolved import Budget, Resolved
 from evoae_rs.storage.checkpoint import Checkpoint
 from evoae_rs.storage.records import Counters, Record, Status
 from evoae_rs.storage.tensors import damage_in
 from evoae_rs.system.cores import threads_for
 from evoae_rs.training.calibration import calibrated
 from evoae_rs.training.plan import Plan
-from evoae_rs.training.shape import Shape, default_rate
+from evoae_rs.training.shape import REAL_SHARE, Shape, default_rate
 from evoae_rs.training.stage import Stage
 
 PRETRAINING_SHARE = 0.3
@@ -36,6 +36,10 @@ class Trainer:
         network, rows = plan.settings.network, len(plan.splits.train[0])
         self.budget = plan.settings.budget.without_epochs(plan.settings.method, rows)
         self._pretraining = len(network.layers) if network.pretrain else 0
+        #: The share of the budget that each stage before the last one takes.
+        self._shares = [PRETRAINING_SHARE / self._pretraining for _ in range(self._pretraining)]
+        if plan.settings.method.weight_levels and "from_run" not in plan.settings.applied:
+            self._shares.append(REAL_SHARE * (1 - sum(self._shares)))
         self._number, self._spent = 0, Counters()
         #: The whole network's weights as the present stage began, unless it draws its own.
         self._parameters = start.parameters if start else None
@@ -45,7 +49,7 @@ class Trainer:
                 raise InputError(
                     "the data has changed since this run began, so it cannot be resumed"
                 )
-            if not 0 <= checkpoint.stage <= self._pretraining:
+            if not 0 <= checkpoint.stage <= len(self._shares):
                 raise InputError(f"{checkpoint.path} does not fit the run's settings")
             self._number, self._spent = checkpoint.stage, checkpoint.spent
             self._parameters, self._baselines = (
@@ -55,25 +59,30 @@ class Trainer:
         elif not plan.shape.classifier:
             self._baselines = Baselines.fit(plan.splits.train[0], network.layers[-1])
         if self._pretraining and self._parameters is None:
-            self._parameters = self._whole(None, self._spent).session.best().parameters()
+            real = plan.settings.real_valued()
+            self._parameters = self._whole(None, real, self.budget).session.best().parameters()
         self.stage = self._begin(self._number, self._spent, self._parameters)
         if checkpoint:
             with damage_in(checkpoint.path):
                 self.stage.session.restore(checkpoint.progress, checkpoint.state)
 
-    def _whole(self, parameters: Parameters | None, spent: Counters) -> Stage:
+    def _whole(self, parameters: Parameters | None, settings: Resolved, budget: Budget) -> Stage:
         plan = self.plan
         start = (
             _core.Network(parameters, json.dumps(plan.shape.activations)) if parameters else None
         )
-        settings = replace(plan.settings, budget=self.budget.less(spent.generation, spent.seconds))
         rows = plan.splits.train, plan.splits.validation
-        return Stage(settings, plan.shape, rows, start, self.threads)
+        return Stage(replace(settings, budget=budget), plan.shape, rows, start, self.threads)
 
     def _begin(self, number: int, spent: Counters, parameters: Parameters | None) -> Stage:
         """Start a stage. In pretraining, a layer and its mirror learn to rebuild its input."""
+        settings = self.plan.settings
+        if number == len(self._shares):
+            return self._whole(
+                parameters, settings, self.budget.less(spent.generation, spent.seconds)
+            )
         if number == self._pretraining or parameters is None:
-            return self._whole(parameters, spent)
+            return self._whole(parameters, settings.real_valued(), self._part(number))
         splits, whole = self.plan.splits, self.plan.shape
         widths, activations = whole.widths, whole.activations
         network = _core.Network(parameters, json.dumps(activations))
@@ -92,9 +101,13 @@ class Trainer:
         rows = inputs(splits.train), inputs(splits.validation)
         return Stage(self._for_layer(number, shape), shape, rows, None, self.threads)
 
+    def _part(self, number: int) -> Budget:
+        """Return the budget of a stage before the last."""
+        return replace(self.budget.part(self._shares[number]), target_loss=None)
+
     def _for_layer(self, number: int, shape: Shape) -> Resolved:
         """Return the settings of a stage of pretraining."""
-        settings, whole = self.plan.settings, self.plan.shape
+        settings, whole = self.plan.settings.real_valued(), self.plan.shape
         method, loss = settings.method, settings.network.loss
         own_loss = loss if number == 0 and not whole.classifier else "mse"
         if method.entry.rate_follows_shape:
@@ -104,24 +117,22 @@ class Trainer:
                 for case in ((shape, own_loss), (whole, loss))
             )
             rate = method.options["learning_rate"] * (own / usual)
-            method = replace(method, options={**method.options, "learning_rate": rate})
+            method = method.with_options(learning_rate=rate)
         return replace(
             settings,
             network=replace(settings.network, loss=own_loss),
             method=method,
-            budget=replace(
-                self.budget.part(PRETRAINING_SHARE / self._pretraining), target_loss=None
-            ),
+            budget=self._part(number),
         )
 
     @property
-    def pretraining(self) -> bool:
-        """Whether a single layer is being trained."""
-        return self._number < self._pretraining
+    def preparing(self) -> bool:
+        """Whether a stage before the last is under way."""
+        return self._number < len(self._shares)
 
     def _best_parameters(self) -> Parameters:
         best = self.stage.session.best().parameters()
-        if not self.pretraining:
+        if self._number >= self._pretraining:
             return best
         parameters = list(self._parameters or ())
         parameters[self._number] = best[0]
@@ -131,7 +142,7 @@ class Trainer:
 
     def advance(self, seconds: float, generations: int = 2**60) -> Status:
         """Train for at most about this long, and return `status`."""
-        if self.pretraining and self.stage.status().stop_reason not in (None, "diverged"):
+        if self.preparing and self.stage.status().stop_reason not in (None, "diverged"):
             spent, parameters = Counters.of(self.status()), self._best_parameters()
             # Nothing changes until the next stage exists, so an interrupt here loses nothing.
             stage = self._begin(self._number + 1, spent, parameters)
@@ -147,9 +158,9 @@ class Trainer:
     def status(self) -> Status:
         """Return where the whole run stands."""
         stage = self.stage.status()
-        before = PRETRAINING_SHARE * self._number / self._pretraining if self._pretraining else 0.0
-        share = PRETRAINING_SHARE / self._pretraining if self.pretraining else 1 - before
-        ended = stage.stop_reason == "diverged" or not self.pretraining
+        before = sum(self._shares[: self._number])
+        share = self._shares[self._number] if self.preparing else 1 - before
+        ended = stage.stop_reason == "diverged" or not self.preparing
         return {
             **self._spent.before(stage.now),
             "best_loss": stage.best_loss,
@@ -158,8 +169,8 @@ class Trainer:
         }
 
     def history(self) -> list[Record]:
-        """Return the whole network's records. Pretraining shows in their counters alone."""
-        return [] if self.pretraining else list(map(self._spent.before, self.stage.history()))
+        """Return the last stage's records. Earlier stages show in their counters alone."""
+        return [] if self.preparing else list(map(self._spent.before, self.stage.history()))
 
     def model(self, *, final: bool = False) -> Model:
         """Return the model with the least validation loss so far.
@@ -171,8 +182,13 @@ class Trainer:
             for key, value in as_mapping(self.plan.settings.applied).items()
             if key not in _INCIDENTAL
         }
+        parameters = self._best_parameters()
+        if self.preparing and self.plan.settings.method.weight_levels:
+            parameters = (
+                self._whole(parameters, self.plan.settings, self.budget).session.best().parameters()
+            )
         model = Model(
-            self._best_parameters(),
+            parameters,
             self.plan.shape.activations,
             self.plan.splits.schema,
             settings,
@@ -193,8 +209,10 @@ class Trainer:
     def checkpoint(self, model: Model | None = None) -> Checkpoint:
         """Return all that is needed to go on."""
         session = self.stage.session
+        model = model or self.model()
         return Checkpoint(
-            model or self.model(),
+            # The stages to come start from real weights, and not from the levels nearest them.
+            replace(model, parameters=self._best_parameters()) if self.preparing else model,
             self.plan.splits.data_hash,
             self._number,
             self._spent,

@@ -4,9 +4,12 @@ mod common;
 
 use common::*;
 use evoae_core::compute::grid::Grid;
+use evoae_core::compute::products::covariances::{
+    blend_covariances, covariance_values, sweep_weights,
+};
 use evoae_core::compute::products::{
-    Contest, Factor, Inputs, Precision, Use, column_groups, multiply, multiply_plain, sweep,
-    transpose,
+    Contest, Factor, Inputs, Precision, Use, column_groups, gather, multiply, multiply_plain,
+    sweep, transpose,
 };
 use evoae_core::compute::threads::Stop;
 use fearless_simd::prelude::*;
@@ -187,4 +190,70 @@ fn the_largest_bytes_add_up_exactly_over_the_longest_sum() {
     multiply(&left, &packed(&right, &[0.0; 2], Precision::Int8), &mut out);
     assert_near(out.row(0)[0] / depth as f32, 1.0, 0.005);
     assert_near(out.row(0)[1] / depth as f32, -1.0, 0.005);
+}
+
+/// Steps by a fixed share of each dot, and notes what it was told.
+struct Noting(Vec<(f32, f32)>);
+
+impl Contest for Noting {
+    fn prefetch(&self, _: usize) {}
+
+    fn choose<S: Simd, const V: usize>(
+        &mut self,
+        _: S,
+        _: usize,
+        dots: [S::f32s; V],
+        norm: f32,
+    ) -> [S::f32s; V] {
+        self.0.push((dots[0].as_slice()[0], norm));
+        dots.map(|dot| dot * -0.1)
+    }
+}
+
+#[test]
+fn a_sweep_of_weights_is_priced_by_the_covariances_within_each_stretch() {
+    for count in [1, 37, 130, 1100] {
+        let (rows, mut batch) = (24, [Inputs::default()]);
+        let given = grid(rows, count, 1.0, count as u64);
+        let layout = (rows, Precision::Float32, Use::CentredSweep);
+        Inputs::fill_all(
+            &mut batch,
+            [count].into_iter(),
+            layout,
+            &Stop::default(),
+            |_, row, column| given.from(row, column),
+        );
+        let (mut covariances, mut values) =
+            (vec![0.0; covariance_values(count, count)], Grid::default());
+        for columns in column_groups(count) {
+            gather(&mut values, (rows, columns.len()), |row| given.from(row, columns.start));
+            let own = &mut covariances[covariance_values(count, columns.start)..]
+                [..covariance_values(count, columns.len())];
+            blend_covariances(&batch[0], (columns.start, &values), 0.5, own);
+        }
+        let (mut weights, mut contest) = (grid(count, 3, 1.0, 0), Noting(Vec::new()));
+        let mut plain: Vec<f64> = (0..count).map(|input| weights.row(input)[0].into()).collect();
+        sweep_weights(&covariances, &mut weights, &mut contest);
+
+        let column = |input: usize| {
+            (0..rows).map(|row| f64::from(given.row(row)[input])).collect::<Vec<_>>()
+        };
+        let centred: Vec<Vec<f64>> = (0..count)
+            .map(column)
+            .map(|own| {
+                own.iter().map(|value| value - own.iter().sum::<f64>() / rows as f64).collect()
+            })
+            .collect();
+        let covariance = |a: usize, b: usize| {
+            0.5 * centred[a].iter().zip(&centred[b]).map(|(a, b)| a * b).sum::<f64>() / rows as f64
+        };
+        for (input, (dot, norm)) in contest.0.into_iter().enumerate() {
+            let stretch = (0..count).filter(|other| other / 1024 == input / 1024);
+            let wanted: f64 = stretch.map(|other| covariance(input, other) * plain[other]).sum();
+            plain[input] -= 0.1 * wanted;
+            assert!((f64::from(dot) - wanted).abs() < 1e-4, "{count}, {input}: {dot} for {wanted}");
+            assert_close(norm.into(), covariance(input, input), 1e-4);
+            assert!((f64::from(weights.row(input)[0]) - plain[input]).abs() < 1e-4);
+        }
+    }
 }

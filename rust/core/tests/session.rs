@@ -71,11 +71,16 @@ fn stored_genomes_have_a_row_per_input_and_then_the_biases() {
 #[test]
 fn a_run_that_is_stopped_at_any_point_of_a_generation_resumes_to_the_same_bits() {
     let rows = values(2100 * WIDTHS[0], 0.5, 0);
-    let [ssga, genewise, adam] = methods();
+    let ([ssga, genewise, adam], [selected, rounded]) = (methods(), with_levels(3));
     // On so many rows, a sweep can be undone and backpropagation goes in two parts.
-    for (method, batch, budget) in
-        [(ssga, 40, 7), (genewise.clone(), 140, 7), (genewise, 2060, 3), (adam, 1030, 3)]
-    {
+    for (method, batch, budget) in [
+        (ssga, 40, 7),
+        (genewise.clone(), 140, 7),
+        (genewise, 2060, 3),
+        (adam, 1030, 3),
+        (selected, 140, 7),
+        (rounded, 40, 3),
+    ] {
         let mut settings = settings(method.clone());
         settings["batch_size"] = json!(batch);
         settings["stopping"] = json!({"generations": budget});

@@ -3,6 +3,8 @@
 //! What comes down is an amount for each neuron and row: backpropagation's derivative, or the move
 //! that gene-wise selection asks for.
 
+use std::ops::Range;
+
 use crate::Result;
 use crate::compute::buffer::grow;
 use crate::compute::grid::Grid;
@@ -101,6 +103,14 @@ impl MicroBatches {
     /// A layer's inputs, after [`MicroBatches::lay_out_inputs`].
     pub fn inputs(&self, layer: usize) -> &Inputs {
         &self.inputs[layer]
+    }
+
+    /// Copies some of a layer's inputs, over the whole batch.
+    pub fn input_columns(&self, layer: usize, columns: Range<usize>, out: &mut Grid) {
+        gather(out, (self.rows, columns.len()), |row| {
+            let inputs = &self.parts[row >> self.shift].inputs[layer];
+            inputs.from(row & ((1 << self.shift) - 1), columns.start)
+        });
     }
 
     /// Copies what has come down to a group of neurons, over the whole batch.

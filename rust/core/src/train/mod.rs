@@ -2,6 +2,7 @@
 
 pub mod backward;
 mod batches;
+pub mod levels;
 pub mod methods;
 pub mod micro_batches;
 pub mod optimizer;

@@ -72,7 +72,7 @@ const VALUES_PER_SIGNAL: usize = 8;
 impl Settings {
     /// About how many bytes a run takes at its peak, apart from its data.
     pub fn memory_needed(&self, network: &Network, threads: usize) -> f64 {
-        let method = self.method.recipe().footprint(self.batch_size);
+        let method = self.method.recipe().footprint(network, self.batch_size);
         let genomes = 2 * method.stored_genomes + method.working_genomes + SESSION_GENOMES;
         let rows = method.rows + threads * network.task_rows();
         let signals = rows as f64 * (VALUES_PER_SIGNAL * network.signals()) as f64;

@@ -33,6 +33,14 @@ pub fn methods() -> [Value; 3] {
     ]
 }
 
+/// Those of `methods` that can take few-level weights, with this many levels.
+pub fn with_levels(count: u8) -> [Value; 2] {
+    let [_, mut genewise, mut adam] = methods();
+    genewise["genewise"]["weight_levels"] = json!(count);
+    adam["gradient"]["weight_levels"] = json!(count);
+    [genewise, adam]
+}
+
 /// A run's settings, with noise and dropout.
 pub fn settings(method: Value) -> Value {
     json!({

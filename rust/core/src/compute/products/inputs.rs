@@ -1,5 +1,7 @@
 //! A layer's inputs over a batch, as the left factor of products that sum over its rows.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use super::Precision;
@@ -157,7 +159,7 @@ impl Block {
         &mut self,
         simd: S,
         (rows, depth): (usize, usize),
-        group: std::ops::Range<usize>,
+        group: Range<usize>,
         right: &mut Grid,
     ) {
         // As a right factor a byte must be signed, so it is taken less 128.
@@ -269,6 +271,15 @@ impl Inputs {
         &self.blocks[..self.count.div_ceil(BLOCK)]
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// What centring took from each input.
+    pub fn means(&self) -> impl Iterator<Item = f32> {
+        self.blocks().iter().flat_map(|block| block.means).take(self.count)
+    }
+
     /// The number of blocks, which a sweep takes in any order.
     pub fn block_count(&self) -> usize {
         self.blocks().len()
@@ -288,7 +299,17 @@ impl Inputs {
 
     /// Multiplies the transposed inputs by a grid with a row per row of the batch, and one of
     /// [`column_groups`]. `take` gets some rows of the product at a time, after the first one's index.
-    pub fn dots(&self, values: &Grid, mut take: impl FnMut(usize, &mut Grid)) {
+    pub fn dots(&self, values: &Grid, take: impl FnMut(usize, &mut Grid)) {
+        self.dots_within(0..self.count, values, take);
+    }
+
+    /// The same for some of the inputs, which start at a block.
+    pub(super) fn dots_within(
+        &self,
+        inputs: Range<usize>,
+        values: &Grid,
+        mut take: impl FnMut(usize, &mut Grid),
+    ) {
         let precision = self.blocks[0].precision;
         with_scratch(|[words, out]| {
             let mut panel = Panel { words: std::mem::take(words), ..Panel::default() };
@@ -296,7 +317,13 @@ impl Inputs {
                 panel.take(precision, values, values.rows());
             }
             let right = if precision == Precision::Int8 { &panel.words } else { values };
-            for (index, block) in self.blocks().iter().enumerate() {
+            for (index, block) in self
+                .blocks()
+                .iter()
+                .enumerate()
+                .take(inputs.end.div_ceil(BLOCK))
+                .skip(inputs.start / BLOCK)
+            {
                 out.reshape(block.by_input.columns(), values.columns());
                 vectorized!(simd => for_panel!(simd, precision, values.columns(), |INT8, V| {
                     for first in (0..out.rows()).step_by(BAND) {

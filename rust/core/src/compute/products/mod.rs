@@ -8,6 +8,7 @@
 //!
 //! `cargo bench` times the kernels here beside the libraries'.
 
+pub mod covariances;
 mod factor;
 mod inputs;
 mod sweep;

@@ -73,7 +73,13 @@ impl<'a> Left<'a> {
     /// The columns of a grid from `first` on.
     #[inline(always)]
     pub fn columns(grid: &'a Grid, first: usize) -> Self {
-        Self { words: grid.from(0, first), strides: (1, grid.stride()) }
+        Self::strided(grid.from(0, first), grid.stride())
+    }
+
+    /// The first columns of a matrix whose rows are `stride` apart.
+    #[inline(always)]
+    pub fn strided(words: &'a [f32], stride: usize) -> Self {
+        Self { words, strides: (1, stride) }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::network::pass::draw_mask;
 use crate::network::weights::{Grouped, Slot, Weights};
 use crate::random::{Key, Purpose};
 use crate::train::backward::Backward;
+use crate::train::levels::{Levels, express, round_and_pull};
 use crate::train::optimizer::{Optimizer, Rule};
 use crate::train::settings::{Schedule, warm_up};
 use crate::train::state::Part;
@@ -19,6 +20,8 @@ use crate::{Result, vectorized};
 
 /// A larger batch goes through in parts of this many rows, which bounds its memory.
 const PART_ROWS: usize = 1024;
+/// The share of the way to their levels that genes are drawn at the full rate, which damps flicker.
+const LEVEL_PULL: f32 = 0.004;
 
 /// The settings of `bp`, `bpm` and `adam`. docs/options.md describes each.
 #[derive(Clone, Copy, Deserialize)]
@@ -32,6 +35,7 @@ pub struct Settings {
     momentum: f32,
     weight_decay: f32,
     dropconnect: f32,
+    weight_levels: Option<u8>,
 }
 
 struct Gradient {
@@ -44,6 +48,9 @@ struct Gradient {
     second_moment: Grouped,
     /// The gradient of a batch's earlier parts, if it has several.
     sum: Grouped,
+    /// The levels that the network runs on, through which the gradient passes straight. Without any,
+    /// it has no genome.
+    levels: Levels,
     /// The genome after dropconnect, and the generation and precision that it was packed for.
     weights: Weights,
     packed_for: Option<(u64, Precision)>,
@@ -51,9 +58,9 @@ struct Gradient {
 }
 
 impl Recipe for Settings {
-    fn footprint(&self, batch_size: usize) -> Footprint {
+    fn footprint(&self, _: &Network, batch_size: usize) -> Footprint {
         Footprint {
-            stored_genomes: 1 + self.rule.moments(),
+            stored_genomes: 1 + self.rule.moments() + usize::from(self.weight_levels.is_some()),
             working_genomes: 2 + usize::from(batch_size > PART_ROWS),
             rows: batch_size.min(PART_ROWS),
         }
@@ -61,11 +68,18 @@ impl Recipe for Settings {
 
     fn start(&self, setup: Setup) -> Result<Box<dyn Method>> {
         let zeros = |needed: bool| Grouped::zeros(setup.network, needed.into());
+        let genome = Grouped::copies(setup.network, setup.founder, 1);
+        let mut levels = Levels { top: 0.0, genes: zeros(false) };
+        if let Some(count) = self.weight_levels {
+            levels = Levels::near(setup.network, &genome, count)?;
+            levels.write_model(setup.network, (&genome, 0), |_| &[], setup.founder);
+        }
         Ok(Box::new(Gradient {
             seed: setup.run.seed,
             loss: setup.run.loss,
             settings: *self,
-            genome: Grouped::copies(setup.network, setup.founder, 1),
+            genome,
+            levels,
             first_moment: zeros(self.rule.moments() >= 1),
             second_moment: zeros(self.rule.moments() >= 2),
             sum: zeros(setup.run.batch_size > PART_ROWS),
@@ -94,8 +108,10 @@ impl Dropconnect {
         self.rate > 0.0
     }
 
-    fn pack(self, slot: &mut Slot, genes: &Grid) {
-        with_scratch(|[thinned]| {
+    fn pack(self, slot: &mut Slot, genes: &Grid, levels: &[Grid]) {
+        with_scratch(|[thinned, expressed]| {
+            levels.iter().for_each(|levels| express(levels, genes, &[], expressed));
+            let genes = if levels.is_empty() { genes } else { &*expressed };
             if !self.draw(slot, genes, thinned) {
                 return slot.take(genes);
             }
@@ -139,13 +155,15 @@ impl Gradient {
             schedule.at(generation.progress) * warm_up(self.settings.warm_up, generation.progress);
         let optimizer = Optimizer::new(rule, learning_rate * share, momentum, number);
         let (now, next) = (self.dropconnect(number), self.dropconnect(number + 1));
+        let top = self.levels.top;
         let moments = self.first_moment.groups.iter_mut().zip(&mut self.second_moment.groups);
         let state = self.genome.groups.iter_mut().zip(moments).zip(&self.sum.groups);
-        let tasks = self.weights.slots(network, precision).zip(state);
+        let tasks =
+            self.weights.slots(network, precision).zip(&mut self.levels.genes.groups).zip(state);
         parallel_for(
             rows.max(TOUCH) * network.genes(),
             tasks,
-            |(mut slot, ((genes, (first, second)), sum))| {
+            |((mut slot, levels), ((genes, (first, second)), sum))| {
                 with_scratch(|[mask]| {
                     let (masked, biases) = (now.draw(&slot, &genes[0], mask), genes[0].rows() - 1);
                     self.backward.gradient(network, &slot.group, |row, gradient| {
@@ -166,7 +184,10 @@ impl Gradient {
                         );
                     });
                 });
-                next.pack(&mut slot, &genes[0]);
+                for levels in &mut *levels {
+                    round_and_pull(levels, &mut genes[0], top, LEVEL_PULL * share);
+                }
+                next.pack(&mut slot, &genes[0], levels);
             },
         );
         self.packed_for = Some((number + 1, precision));
@@ -178,9 +199,13 @@ impl Method for Gradient {
         let Generation { network, number, precision, batch, stop, .. } = generation;
         if self.packed_for.replace((number, precision)) != Some((number, precision)) {
             let dropconnect = self.dropconnect(number);
-            let tasks = self.weights.slots(network, precision).zip(&self.genome.groups);
-            parallel_for(network.genes() * TOUCH, tasks, |(mut slot, genes)| {
-                dropconnect.pack(&mut slot, &genes[0])
+            let tasks = self
+                .weights
+                .slots(network, precision)
+                .zip(&self.genome.groups)
+                .zip(&self.levels.genes.groups);
+            parallel_for(network.genes() * TOUCH, tasks, |((mut slot, genes), levels)| {
+                dropconnect.pack(&mut slot, &genes[0], levels)
             });
         }
         self.weights.transpose();
@@ -208,7 +233,10 @@ impl Method for Gradient {
     }
 
     fn write_model(&self, network: &Network, genome: &mut [f32]) {
-        self.genome.get(network, 0, genome);
+        match self.settings.weight_levels {
+            Some(_) => self.levels.write_model(network, (&self.genome, 0), |_| &[], genome),
+            None => self.genome.get(network, 0, genome),
+        }
     }
 
     fn state(&mut self) -> Vec<(&'static str, Part<'_>)> {
@@ -217,6 +245,7 @@ impl Method for Gradient {
             ("genome", &mut self.genome),
             ("first_moment", &mut self.first_moment),
             ("second_moment", &mut self.second_moment),
+            ("levels", &mut self.levels.genes),
         ];
         let kept = parts.into_iter().filter(|(_, genomes)| genomes.count() > 0);
         kept.map(|(name, genomes)| (name, Part::Grouped(genomes))).collect()

@@ -41,7 +41,7 @@ fn matrix(rows: usize, columns: usize) -> Array2<f32> {
 }
 
 impl Recipe for Settings {
-    fn footprint(&self, batch_size: usize) -> Footprint {
+    fn footprint(&self, _: &Network, batch_size: usize) -> Footprint {
         Footprint { stored_genomes: 1, working_genomes: 1, rows: batch_size }
     }
 

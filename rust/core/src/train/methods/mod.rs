@@ -67,7 +67,7 @@ pub struct Footprint {
 /// A method's settings.
 pub trait Recipe {
     /// What the method will take, with this many rows in a batch.
-    fn footprint(&self, batch_size: usize) -> Footprint;
+    fn footprint(&self, network: &Network, batch_size: usize) -> Footprint;
 
     /// Prepares generation 0.
     fn start(&self, setup: Setup) -> Result<Box<dyn Method>>;

@@ -36,7 +36,7 @@ struct Ssga {
 }
 
 impl Recipe for Settings {
-    fn footprint(&self, _: usize) -> Footprint {
+    fn footprint(&self, _: &Network, _: usize) -> Footprint {
         let Operators { population, pairs, .. } = self.operators;
         Footprint { stored_genomes: population, working_genomes: 2 * pairs, rows: 0 }
     }

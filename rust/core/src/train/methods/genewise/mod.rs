@@ -3,11 +3,13 @@
 //!
 //! This is the project's extension of the thesis. docs/genewise.md explains it.
 
+mod expression;
 mod genes;
 mod search;
 mod targets;
 pub mod tuning;
 
+use expression::{Expression, Round, covariances_needed};
 use genes::{Rules, write_centre};
 use rand::{RngExt, seq::SliceRandom};
 use serde::Deserialize;
@@ -39,6 +41,7 @@ pub struct Settings {
     parents: usize,
     phi: [f32; 4],
     span: Option<f32>,
+    weight_levels: Option<u8>,
     #[serde(default)]
     tuning: Tuning,
 }
@@ -67,16 +70,25 @@ struct Genewise {
     packed_in: Option<Precision>,
     batch: MicroBatches,
     layers: Vec<LayerPlan>,
+    /// The levels that the network runs on, if it has any.
+    expression: Option<Expression>,
 }
 
 impl Recipe for Settings {
-    fn footprint(&self, batch_size: usize) -> Footprint {
+    fn footprint(&self, network: &Network, batch_size: usize) -> Footprint {
         let undo = if batch_size > UNDOABLE_FROM { self.parents } else { 0 };
-        Footprint { stored_genomes: self.parents, working_genomes: 2 + undo, rows: batch_size }
+        let levels = self
+            .weight_levels
+            .map_or(0, |_| 1 + covariances_needed(network).div_ceil(network.genes()));
+        Footprint {
+            stored_genomes: self.parents + levels,
+            working_genomes: 2 + undo,
+            rows: batch_size,
+        }
     }
 
     fn start(&self, setup: Setup) -> Result<Box<dyn Method>> {
-        let (Setup { network, run, founder, .. }, parents) = (setup, self.parents);
+        let (Setup { network, run, train, founder, .. }, parents) = (setup, self.parents);
         require!(
             (2..=MAX_PARENTS).contains(&parents),
             "parents must be from 2 to {MAX_PARENTS}, not {parents}"
@@ -89,17 +101,26 @@ impl Recipe for Settings {
                 ..LayerPlan::default()
             }
         };
+        let (mut settings, mut expression) = (*self, None);
+        let mut population = Grouped::copies(network, founder, parents);
+        if let Some(count) = self.weight_levels {
+            settings.tuning = self.tuning.with_levels();
+            let first =
+                Expression::new(network, (founder, &mut population), (count, &self.tuning), train)?;
+            expression.insert(first).write_model(network, &population, founder);
+        }
         Ok(Box::new(Genewise {
             seed: run.seed,
             loss: run.loss,
-            settings: *self,
-            parents: Grouped::copies(network, founder, parents),
+            settings,
+            parents: population,
             losses: vec![f64::NAN; parents],
             backoff: Backoff::default(),
             centre: Weights::default(),
             packed_in: None,
             batch: MicroBatches::default(),
             layers: (0..network.layers.len()).map(plan).collect(),
+            expression,
         }))
     }
 }
@@ -117,10 +138,16 @@ impl Genewise {
         let Generation { network, precision, ref batch, stop, .. } = *generation;
         let tuning = &self.settings.tuning;
         if self.packed_in.replace(precision) != Some(precision) {
-            let tasks = self.centre.slots(network, precision).zip(&self.parents.groups);
-            parallel_for(network.genes() * TOUCH, tasks, |(mut slot, parents)| {
-                pack_centre(&mut slot, parents, tuning)
-            });
+            let slots = self.centre.slots(network, precision);
+            if let Some(expression) = &mut self.expression {
+                let round = Round { pull: 0.0, levels: false, scales: None };
+                expression.select(network, &mut self.parents, slots, round, tuning);
+            } else {
+                let tasks = slots.zip(&self.parents.groups);
+                parallel_for(network.genes() * TOUCH, tasks, |(mut slot, parents)| {
+                    pack_centre(&mut slot, parents, tuning)
+                });
+            }
         }
         self.centre.transpose();
         let mut rng = Key::new(self.seed, Purpose::Probes).at(generation.number).rng();
@@ -180,6 +207,7 @@ impl Genewise {
                 bias_penalty: if centred { 0.0 } else { row_norm },
             }
         };
+        let real = self.expression.is_none();
         let undo = (rows > UNDOABLE_FROM).then(|| self.parents.clone());
         let tasks = self.centre.slots(network, precision).zip(&mut self.parents.groups);
         parallel_for(2 * rows.max(4 * TOUCH) * network.genes(), tasks, |(mut slot, parents)| {
@@ -191,13 +219,34 @@ impl Genewise {
                 self.batch.amounts(&slot.group, moves);
                 rules(slot.group.layer).breed(parents, moves, key);
             });
-            pack_centre(&mut slot, parents, tuning);
+            if real {
+                pack_centre(&mut slot, parents, tuning);
+            }
         });
         if let Some(parents) = undo.filter(|_| stop.raised()) {
             (self.parents, self.packed_in) = (parents, None);
             return stop.check();
         }
         Ok(())
+    }
+
+    /// Selects any levels that the new child expresses, and packs them in the centre's place.
+    fn select_levels(&mut self, generation: &Generation, strengths: Strengths) {
+        let Some(expression) = &mut self.expression else { return };
+        let Generation { network, number, precision, .. } = *generation;
+        let (tuning, rows) = (&self.settings.tuning, self.batch.rows());
+        let (levels, scales, looks) = tuning.level_periods;
+        if number.is_multiple_of(looks) && rows >= tuning.centred_from {
+            let share = tuning.covariance_share * looks as f32 * rows as f32 / 256.0;
+            expression.observe(network, &self.batch, share.min(1.0));
+        }
+        let round = Round {
+            pull: tuning.level_pull * strengths.cooling,
+            levels: number.is_multiple_of(levels),
+            scales: number.is_multiple_of(scales).then_some(tuning.scale_probes.1),
+        };
+        let slots = self.centre.slots(network, precision);
+        expression.select(network, &mut self.parents, slots, round, tuning);
     }
 }
 
@@ -212,6 +261,7 @@ impl Method for Genewise {
         );
         let loss = self.find_targets(&generation)?;
         self.select_genes(&generation, strengths, loss)?;
+        self.select_levels(&generation, strengths);
         self.losses[0] = loss;
         self.losses.rotate_left(1);
         self.backoff.observe(loss, &self.settings.tuning);
@@ -221,20 +271,25 @@ impl Method for Genewise {
     }
 
     fn write_model(&self, network: &Network, genome: &mut [f32]) {
-        self.parents.get(network, self.parents.count() - 1, genome);
+        match &self.expression {
+            Some(expression) => expression.write_model(network, &self.parents, genome),
+            None => self.parents.get(network, self.parents.count() - 1, genome),
+        }
     }
 
     fn state(&mut self) -> Vec<(&'static str, Part<'_>)> {
         self.packed_in = None;
         let Backoff { smoothed_loss, least_loss, noise, factor } = &mut self.backoff;
-        vec![
+        let mut parts = vec![
             ("population", Part::Grouped(&mut self.parents)),
             ("losses", Part::Numbers(&mut self.losses)),
             ("smoothed_loss", Part::number(smoothed_loss)),
             ("least_loss", Part::number(least_loss)),
             ("loss_noise", Part::number(noise)),
             ("backoff", Part::number(factor)),
-        ]
+        ];
+        parts.extend(self.expression.iter_mut().flat_map(Expression::state));
+        parts
     }
 
     fn census(&self, network: &Network) -> Option<Census> {

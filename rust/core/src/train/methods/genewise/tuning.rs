@@ -85,6 +85,19 @@ pub struct Tuning {
     pub setback: (f64, f64),
     /// What a setback leaves of the moves, and the least that setbacks leave.
     pub backoff: (f64, f64),
+
+    /// With few-level weights: what the moves are multiplied by, and the power of their cooling.
+    pub level_gain: (f32, f32),
+    /// The share of the way to their levels that genes are drawn, before it cools as the moves do.
+    pub level_pull: f32,
+    /// The penalty on a weight's distance from its gene, in units of an input's variance.
+    pub level_damping: f32,
+    /// The generations between selections of levels, of scales, and looks at the covariances.
+    pub level_periods: (u64, u64, u64),
+    /// The weight of a batch of 256 rows in the covariances, for each generation since the last.
+    pub covariance_share: f32,
+    /// The probes of a scale, and the first one's share of it.
+    pub scale_probes: (usize, f32),
 }
 
 impl Default for Tuning {
@@ -122,6 +135,12 @@ impl Default for Tuning {
             smoothing: (0.15, 0.02),
             setback: (1.15, 2.5),
             backoff: (0.6, 0.2),
+            level_gain: (0.42, 1.0),
+            level_pull: 0.02,
+            level_damping: 0.7,
+            level_periods: (2, 8, 4),
+            covariance_share: 0.01,
+            scale_probes: (4, 0.04),
         }
     }
 }
@@ -133,9 +152,16 @@ pub struct Strengths {
     pub gain: f32,
     /// The penalty on a weight.
     pub weight_penalty: f32,
+    /// What is left of the moves at this point of the budget.
+    pub cooling: f32,
 }
 
 impl Tuning {
+    /// These constants for a run with few-level weights.
+    pub fn with_levels(self) -> Self {
+        Self { gain: self.gain * self.level_gain.0, move_cooling: self.level_gain.1, ..self }
+    }
+
     /// The strengths once a share of the budget is spent, with a batch out of a training set's `rows`.
     pub fn strengths(
         &self,
@@ -154,6 +180,7 @@ impl Tuning {
         Strengths {
             gain: self.gain * gain * cooling * caution,
             weight_penalty: self.weight_penalty * penalty * cooling.powf(self.penalty_cooling),
+            cooling,
         }
     }
 
