@@ -27,6 +27,7 @@ CHECKS = (
     "features",
     "soak",
     "old_cpu",
+    "cortex_m",
 )
 
 if __name__ == "__main__":

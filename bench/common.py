@@ -5,6 +5,7 @@ import statistics
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from itertools import repeat
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def spectra(recordings, frames=5):
     return dataset
 
 
+@cache
 def read(data):
     """Read what `--data` names."""
     if photographs := sorted(Path(data).glob("*.jpg")):

@@ -52,4 +52,6 @@ OTHERS = {
     "PyOD, no dropout, 60 epochs": partial(pyod, dropout_rate=0, batch_size=128, epoch_num=60),
     "evoae-rs, `--task codes`": partial(ours, task="codes"),
     "The same, `--scoring error`": partial(ours, task="codes", scoring="error"),
+    "evoae-rs, 15 levels": partial(ours, weight_levels=15),
+    "evoae-rs, 3 levels": partial(ours, weight_levels=3),
 }

@@ -1,6 +1,5 @@
 """Few-level weights at equal time: ours, beside PyTorch with a straight-through estimator."""
 
-from functools import cache
 from statistics import median
 
 from bench import rival
@@ -18,8 +17,8 @@ GRID = {
 }
 
 
-def tuned(**case):
-    """Return the peer's settings whose neighbours are all worse, on validation rows."""
+def theirs(seeds, **case):
+    """Return the peer's test MSE, and its best settings on validation rows."""
 
     def settings_at(point):
         places = zip(GRID.items(), point, strict=True)
@@ -27,17 +26,21 @@ def tuned(**case):
             name: float(f"{start * step**place:.3g}") for (name, (start, step)), place in places
         }
 
-    @cache
     def error(point):
         settings = settings_at(point)
         if settings["level_share"] >= 1:
             return float("inf")
         return rival.recorded(
-            f"levels {case} {settings}",
-            lambda: isolated(rival.call, "quantised", **case, **settings)[0],
+            f"levels {case} {settings}", lambda: rival.call("quantised", **case, **settings)[0]
         )
 
-    return settings_at(rival.descend(error, len(GRID)))
+    settings = settings_at(rival.descend(error, len(GRID)))
+    errors = [rival.call("quantised", seed=seed, **case, **settings)[1] for seed in seeds]
+    return median(errors), settings
+
+
+def ours(seeds, **case):
+    return median(our_error(seed=seed, **case) for seed in seeds)
 
 
 def main(options):
@@ -48,24 +51,16 @@ def main(options):
         "seconds": options.seconds,
     }
     seeds, rows = range(options.repeats), []
-    real = median(isolated(our_error, seed=seed, **case) for seed in seeds)
-    for levels in (2, 3, 15):
-        ours, adam = (
-            median(
-                isolated(our_error, method=method, weight_levels=levels, seed=seed, **case)
-                for seed in seeds
-            )
-            for method in ("genewise", "adam")
+    for levels in (2, 3):
+        peer, settings = isolated(theirs, seeds, levels=levels, **case)
+        error, adam = (
+            isolated(ours, seeds, method=own, weight_levels=levels, **case)
+            for own in ("genewise", "adam")
         )
-        settings = tuned(levels=levels, **case)
-        theirs = median(
-            isolated(rival.call, "quantised", levels=levels, seed=seed, **case, **settings)[1]
-            for seed in seeds
-        )
-        rows.append([str(levels), ours, adam, theirs, ours / theirs, ours / real, str(settings)])
-    header = ["levels", "genewise", "adam", "PyTorch", "to PyTorch", "to real", "its settings"]
+        rows.append([str(levels), error, adam, peer, error / peer, str(settings)])
+    error, real = (isolated(ours, seeds, weight_levels=own, **case) for own in (15, None))
     print_table(
-        f"Test MSE on {options.data} in {options.seconds:g} s; real-valued, {real:.4g}",
-        header,
+        f"Test MSE in {options.seconds:g} s. With 15 levels {error:.4g}, with floats {real:.4g}",
+        ["levels", "genewise", "adam", "PyTorch", "ratio", "its settings"],
         rows,
     )

@@ -104,7 +104,7 @@ impl Recipe for Settings {
         let (mut settings, mut expression) = (*self, None);
         let mut population = Grouped::copies(network, founder, parents);
         if let Some(count) = self.weight_levels {
-            settings.tuning = self.tuning.with_levels();
+            settings.tuning = self.tuning.with_levels(count);
             let first =
                 Expression::new(network, (founder, &mut population), (count, &self.tuning), train)?;
             expression.insert(first).write_model(network, &population, founder);

@@ -90,6 +90,8 @@ pub struct Tuning {
     pub level_gain: (f32, f32),
     /// The share of the way to their levels that genes are drawn, before it cools as the moves do.
     pub level_pull: f32,
+    /// With more levels than this, the weight penalty shrinks as the square of their number.
+    pub few_levels: f32,
     /// The penalty on a weight's distance from its gene, in units of an input's variance.
     pub level_damping: f32,
     /// The generations between selections of levels, of scales, and looks at the covariances.
@@ -135,10 +137,11 @@ impl Default for Tuning {
             smoothing: (0.15, 0.02),
             setback: (1.15, 2.5),
             backoff: (0.6, 0.2),
-            level_gain: (0.42, 1.0),
-            level_pull: 0.02,
+            level_gain: (0.35, 1.0),
+            level_pull: 0.03,
+            few_levels: 3.0,
             level_damping: 0.7,
-            level_periods: (2, 8, 4),
+            level_periods: (2, 8, 8),
             covariance_share: 0.01,
             scale_probes: (4, 0.04),
         }
@@ -157,9 +160,16 @@ pub struct Strengths {
 }
 
 impl Tuning {
-    /// These constants for a run with few-level weights.
-    pub fn with_levels(self) -> Self {
-        Self { gain: self.gain * self.level_gain.0, move_cooling: self.level_gain.1, ..self }
+    /// These constants for a run whose weights take `count` levels.
+    pub fn with_levels(self, count: u8) -> Self {
+        let weight_penalty =
+            self.weight_penalty * (self.few_levels / f32::from(count)).min(1.0).powi(2);
+        Self {
+            gain: self.gain * self.level_gain.0,
+            move_cooling: self.level_gain.1,
+            weight_penalty,
+            ..self
+        }
     }
 
     /// The strengths once a share of the budget is spent, with a batch out of a training set's `rows`.
