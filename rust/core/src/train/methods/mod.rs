@@ -22,7 +22,7 @@ use crate::network::score::Scorer;
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs)]
 pub enum MethodSettings {
-    Genewise(genewise::Settings),
+    Genewise(Box<genewise::Settings>),
     Gradient(gradient::Settings),
     Hebbian(hebbian::Settings),
     Ssga(ssga::Settings),
@@ -32,7 +32,7 @@ impl MethodSettings {
     /// What starts the method.
     pub fn recipe(&self) -> &dyn Recipe {
         match self {
-            Self::Genewise(settings) => settings,
+            Self::Genewise(settings) => &**settings,
             Self::Gradient(settings) => settings,
             Self::Hebbian(settings) => settings,
             Self::Ssga(settings) => settings,
