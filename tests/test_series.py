@@ -113,6 +113,12 @@ def test_windows_follow_the_time_column_and_the_output_the_input(cli, monkeypatc
     np.testing.assert_array_equal(scores, arrange(wanted)["score"])
 
 
+@pytest.mark.parametrize("rows", [80, 239, 240])
+def test_a_short_series_leaves_a_window_in_each_split(rows):
+    detector = AnomalyDetector(window=12, generations=50).fit(sawtooth(rows))
+    assert np.mean(detector.predict(sawtooth(400, seed=1)) == -1) < 0.1
+
+
 def test_dates_that_could_be_read_both_ways_still_order_the_rows():
     days = pl.Series(
         [f"{day:02}/{month:02}/2024" for month in range(1, 13) for day in range(1, 13)]

@@ -58,10 +58,11 @@ class Splits:
         return sum(part.nbytes for part in parts if part is not None)
 
 
-def default_shares(rows: int, task: str) -> tuple[float, ...]:
+def default_shares(rows: int, settings: DataSettings) -> tuple[float, ...]:
     """Return the training, validation and test shares. A detector has folds, and holds out less."""
     shares = next((shares for below, shares in _SHARES if rows < below), (98, 1, 1))
-    return max(shares, (85, 10, 5)) if task == "anomaly" else shares
+    fewer = settings.task == "anomaly" and rows >= 20 * settings.window
+    return max(shares, (85, 10, 5)) if fewer else shares
 
 
 def _cut(
@@ -166,7 +167,7 @@ def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) 
                 f"the target has {len(classes):,} class(es), "
                 f"and a classifier takes from 2 to {MAX_CLASSES:,}"
             )
-    shares = tuple(map(float, settings.split or default_shares(len(usable), settings.task)))
+    shares = tuple(map(float, settings.split or default_shares(len(usable), settings)))
     rows = _cut(usable, shares, settings, dataset.test is not None)
     columns, scaler = (
         (columns, known.scaler) if known else _fit(dataset, columns, data.values, rows[0], settings)
