@@ -54,6 +54,14 @@ class Model:
         """How the core makes inputs from rows of values."""
         return self.schema.scaling(self.schema.window, self.schema.missing)
 
+    @cached_property
+    def scaling_in_two(self) -> tuple[_core.Scaling, _core.Scaling]:
+        """The same in two parts: one scales rows, and one makes inputs from their windows."""
+        schema = self.schema
+        return schema.scaling(1, "error"), schema.scaling(
+            schema.window, schema.missing, scaled=True
+        )
+
     def changed(self, **fields: Any) -> "Model":
         """Return this model with other fields and the same weights."""
         twin = replace(self, **fields)

@@ -36,6 +36,15 @@ class Schema:
         """What stands in for each gap in a scaled window."""
         return np.tile(self.scaler.scaled(self.scaler.fill), self.window)
 
+    def filled(self, rows: Floats) -> Floats:
+        """Return scaled windows with those values in their gaps."""
+        return np.where(np.isnan(rows), self.fills, rows)
+
+    @property
+    def residuals(self) -> int:
+        """How many values of the residual a score takes: over a window, two for each feature."""
+        return self.encoding.outputs * min(2, self.window)
+
     def scaling(self, window: int, missing: str, *, scaled: bool = False) -> _core.Scaling:
         """Return the core's scaling of rows of `window` steps, which may be `scaled` already."""
         offset, factor = np.tile(self.scaler.offset, window), np.tile(1 / self.scaler.scale, window)

@@ -140,9 +140,7 @@ def _timeline(
     """Return the rows' order in time, if they are split by it."""
     if settings.chronological is False:
         return None
-    names = (
-        [known.order] if known and known.order else [] if known else time_columns(dataset, columns)
-    )
+    names = list(filter(None, [known.order])) if known else time_columns(dataset, columns)
     return find_timeline(dataset, columns, values, names, asked=bool(settings.chronological))
 
 
@@ -153,10 +151,10 @@ def make_splits(dataset: Dataset, settings: DataSettings, known: Schema | None) 
     columns = replace(columns, na_values=settings.na_values or columns.na_values)
     data = Rows.of(dataset, columns, missing, target, known.classes if known else None)
     notes = _note_dropped(data, columns, settings, known is not None)
-    # Windows must know where the gaps are, so their rows are dropped after the split.
     timeline = _timeline(dataset, columns, data.values, settings, known)
     settings = replace(settings, chronological=timeline is not None)
     usable = timeline.order if timeline else np.arange(len(dataset))
+    # Windows must know where the gaps are, so their rows are dropped after the split.
     if data.dropped is not None and window == 1:
         usable = usable[~data.dropped[usable]]
     classes = known.classes if known else None

@@ -64,9 +64,9 @@ class Distance:
         joint = network.joint(rows, schema.scaling(window, "mask", scaled=True), window, threads)
         if not np.abs(joint).max() < _LARGEST:
             raise OverflowError
-        rows = np.where(np.isnan(rows), schema.fills, rows)
+        rows = schema.filled(rows)
         joint, steps = joint[inliers(schema, rows)], rows.reshape(-1, features)
-        code = joint.shape[1] - features * (1 if window == 1 else 2)
+        code = joint.shape[1] - schema.residuals
         variance = float(steps.var(axis=0, dtype=np.float64).mean()) or 1.0
         blocks = (slice(code), _FLOORS[0] * variance), (slice(code, None), _FLOORS[1] * variance)
         whitening, distances = fit_whitening(joint, blocks, _huber, diagonal=compact)

@@ -55,7 +55,7 @@ class Sample:
         if jumps:
             places, rows, watched = later, _taken(splits, later), jumps.of(now, before)
             if schema.missing == "mean":
-                watched = np.where(np.isnan(watched), schema.fills, watched)
+                watched = schema.filled(watched)
         known = _groups([split[0] for split in splits])
         seen, trained = known[: len(train[0])], len(places[0])
         groups = known[np.concatenate([places[0], *(own + len(seen) for own in places[1:])])]

@@ -38,19 +38,15 @@ def watched_scores(model: Model, rows: Floats, threads: int) -> Doubles:
 
 def _run(model: Model, rows: Array, blame: bool, threads: int) -> Floats:
     """Return the core's report on each row. Rows before the first whole window score 0."""
-    schema, distance, scaling = model.schema, model.distance, model.scaling
-    window = schema.window
+    distance, scaling = model.distance, model.scaling
     assert distance
     if distance.jumps:
-        scaled = schema.scaling(1, "error").gather(rows, np.arange(len(rows), dtype=np.uint32))
-        rows, scaling = (
-            distance.jumps.along(scaled),
-            schema.scaling(window, schema.missing, scaled=True),
-        )
+        of_rows, scaling = model.scaling_in_two
+        rows = distance.jumps.along(of_rows.gather(rows, np.arange(len(rows), dtype=np.uint32)))
     found = model.by_windows(
         rows, lambda inputs: model.network.score(inputs, scaling, distance.core, blame, threads)
     )
-    found[: window - 1, 0] = 0
+    found[: model.schema.window - 1, 0] = 0
     return found
 
 

@@ -70,10 +70,10 @@ def _beside(batch: Dataset, columns: Columns, results: pl.DataFrame) -> pl.DataF
     return pl.DataFrame([*passed, *results])
 
 
-def _in_order(model: Model, source: Source) -> bool:
+def _in_order(model: Model, source: Table) -> bool:
     """Whether a source's times never step back, or it has none. That takes a pass over a file."""
     schema, last = model.schema, -np.inf
-    for batch in _batches(source, 1) if schema.order and isinstance(source, Table) else ():
+    for batch in _batches(source, 1) if schema.order else ():
         times = times_of(batch, schema.columns, str(schema.order))
         if times is None:
             break

@@ -177,7 +177,7 @@ def unpack(tensors: dict[str, Array], facts: dict[str, Any]) -> Model:
 
 def _unpack_distance(tensor: Callable[..., Array], model: Model, jumps: bool) -> Distance:
     window, features = model.schema.window, model.schema.encoding.outputs
-    width = model.widths[model.code_depth] + features * (1 if window == 1 else 2)
+    width = model.widths[model.code_depth] + model.schema.residuals
     whitening = Whitening(
         tensor("score.centre", np.float32, width),
         tensor("score.weights", np.float32, width),

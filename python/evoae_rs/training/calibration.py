@@ -115,10 +115,7 @@ def _out_of_fold(
 
 def _stages(plan: Plan, rows: Floats, generations: int, threads: int) -> Iterator[Stage]:
     """Start a run's network anew on other rows, and once that is trained, give it any levels."""
-    gaps = np.isnan(rows)
-    train: Split = (
-        (np.where(gaps, plan.splits.schema.fills, rows), rows) if gaps.any() else (rows, None)
-    )
+    train: Split = (plan.splits.schema.filled(rows), rows if np.isnan(rows).any() else None)
     if plan.settings.data.task == "anomaly":
         train = without_outliers(plan.splits.schema, train)
     inputs, targets = train
